@@ -144,7 +144,7 @@ def findings_of(histories: list[History], reference: FigureTable) -> list[Findin
     everyone = (*devices, _device(-1, "reference", reference, NOW))
     machines = {
         one.machine_id: MachineRecord(
-            one.machine_id, one.machine_id, {}, None, "measured", NOW, NOW, NOW, False
+            one.machine_id, one.machine_id, {}, None, "measured", NOW, NOW, one.last_run_at, False
         )
         for one in devices
     }

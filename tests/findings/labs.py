@@ -55,7 +55,7 @@ def sick_lab():
 
 def found(service, *batches, **query):
     """Store the runs, and list the findings."""
-    store_runs(service.store, [run for batch in batches for run in batch])
+    store_runs(service.store, [run for batch in batches for run in batch], on_time=True)
     return service.get("/findings", **query)["items"]
 
 

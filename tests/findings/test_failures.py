@@ -109,6 +109,29 @@ def test_a_card_moved_to_another_machine_has_not_vanished(service):
     assert found(service, daily("a", [1] * 12, **CPU), moved) == []
 
 
+GTX_580 = {"name": "GeForce GTX 580", "sm_count": 16}
+
+
+@pytest.mark.parametrize(
+    ("newcomer", "replaces"),
+    [
+        (daily("a", [1], pci_address="0000:01:00.0", **GTX_580), True),
+        (daily("a", [1] * 2, pci_address="0000:02:00.0", **GTX_580), True),
+        (daily("a", [1], pci_address="0000:02:00.0", **GTX_580), False),
+        (daily("a", [[]] * 2, pci_address="0000:01:00.0", unreachable="no driver", **GTX_580), False),
+    ],
+    ids=["same slot", "another slot", "first to report", "gives no figure"],
+)
+def test_findings_and_fleet_agree_on_whether_a_card_was_replaced(service, newcomer, replaces):
+    old = daily("a", [1] * 6, until=6, pci_address="0000:01:00.0")
+    assert len(found(service, old, daily("a", [1] * 12, **CPU), newcomer)) == (0 if replaces else 1)
+    assert len(service.get("/fleet")["items"][0]["gpus"]) == (1 if replaces else 2)
+    assert len(service.get("/machines", card="geforce-gtx-960m")["items"]) == (0 if replaces else 1)
+    for view in ("/fleet/a", "/machines/a"):
+        replaced = [device["card"] for device in service.get(view)["devices"] if device["replaced"]]
+        assert replaced == (["geforce-gtx-960m"] if replaces else [])
+
+
 def test_a_machine_that_stops_is_silent_once_whatever_its_devices(service):
     finding = only(
         found(service, daily("a", [1] * 6, until=10), daily("a", [1] * 6, until=10, **CPU)), "silent"
@@ -116,6 +139,14 @@ def test_a_machine_that_stops_is_silent_once_whatever_its_devices(service):
     assert finding["summary"].startswith("a has sent no run for 10 days")
     assert finding["summary"].endswith("about every day.")
     assert found(service, daily("a", [1]), daily("a", [1], **CPU)) == []
+
+
+def test_silence_counts_from_the_last_contact_that_the_fleet_shows(service):
+    late, *earlier = reversed(daily("a", [1] * 6, until=10))
+    silent = only(found(service, earlier), "silent")
+    assert silent["since"] == service.get("/fleet")["items"][0]["last_contact"]
+    service.post(late)
+    assert found(service) == []
 
 
 def test_a_retired_machine_is_not_silent(service):

@@ -13,7 +13,9 @@ from tests.support.server import GPUBOARD, Service, bearer, environment
 
 
 def test_posted_runs_show_at_once_gravest_first(any_service):
-    any_service.post(*sick_lab())
+    runs = sick_lab()
+    found(any_service, [run for run in runs if run["machine"]["name"] == "gone"])
+    any_service.post(*(run for run in runs if run["machine"]["name"] != "gone"))
     assert [(finding["kind"], *finding["machines"]) for finding in found(any_service)] == [
         ("wrong_answer", "wrong"),
         ("failing", "crashing"),
@@ -30,7 +32,7 @@ def test_the_order_of_arrival_and_the_worker_do_not_matter(service, tmp_path):
     address = f"sqlite:///{tmp_path}/other.db"
     with Service(address) as writer, Service(address) as reader:
         for start in range(0, len(runs), 7):
-            store_runs(writer.store, runs[start : start + 7])
+            store_runs(writer.store, runs[start : start + 7], on_time=True)
             findings = found(reader)
         assert [(finding["id"], finding["summary"]) for finding in findings] == expected
         acknowledge(writer, findings[0])

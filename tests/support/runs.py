@@ -65,12 +65,13 @@ def make_run(
     }
 
 
-def store_runs(store, runs, token=None):
-    """Quicker than posting: one transaction and no HTTP."""
+def store_runs(store, runs, token=None, on_time=False):
+    """Quicker than posting: one transaction and no HTTP. They arrive now, or `on_time` as they start."""
     with store.change() as change:
-        for run in runs:
-            document = json.dumps(run).encode()
-            ingest(change, report.read_run(document), compress(document), token)
+        for fields in runs:
+            document = json.dumps(fields).encode()
+            run = report.read_run(document)
+            ingest(change, run, compress(document), token, run.started_at if on_time else None)
 
 
 def lab_of(*runs):

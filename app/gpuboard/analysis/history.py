@@ -8,9 +8,9 @@ from uuid import UUID
 
 from pydantic import Field
 
-from gpuagent.report import DIAGNOSTICS, MAX_SIZE, Backend, Device, Precision, format_rate
+from gpuagent.report import MAX_SIZE, Backend, Device, Precision, format_rate
 from gpuboard.analysis import wording
-from gpuboard.analysis.fleet import is_replaced
+from gpuboard.analysis.fleet import installed
 from gpuboard.analysis.query import ViewQuery
 from gpuboard.analysis.rates import Rate, Task, in_order
 from gpuboard.errors import Problem, unknown
@@ -95,9 +95,9 @@ class MachineView:
 
 
 def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: ReadHistory) -> MachineView:
-    held = lab.devices_of(machine.id)
+    in_place = installed(lab, machine.id)
     devices = sorted(
-        held, key=lambda device: (is_replaced(device, held), device.card.kind == "cpu", device.key)
+        lab.devices_of(machine.id), key=lambda d: (d not in in_place, d.card.kind == "cpu", d.key)
     )
     device = next((device for device in devices if query.device in (None, device.key)), None)
     if device is None and query.device is not None:
@@ -120,7 +120,7 @@ def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: Re
                 d.facts,
                 dict(d.software),
                 d.last_run_at,
-                is_replaced(d, held),
+                d not in in_place,
             )
             for d in devices
         ],
@@ -151,8 +151,7 @@ def _series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
     rates = {series: figure.rate for series, figure in device.figures.items()}
     groups: dict[Task, list[Series]] = {}
     for series in sorted({*rates, *device.gaps}, key=lambda series: (-rates.get(series, 0), series)):
-        if series.workload not in DIAGNOSTICS:
-            groups.setdefault(Task.of(series), []).append(series)
+        groups.setdefault(Task.of(series), []).append(series)
     return {task: groups[task] for task in in_order(groups)}
 
 

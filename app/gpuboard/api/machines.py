@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from gpuboard import catalog
 from gpuboard.access import CurrentLab, reader
+from gpuboard.analysis.fleet import installed
 from gpuboard.api.filters import require_known
 from gpuboard.api.responses import json_response
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
@@ -35,6 +36,7 @@ class DeviceView:
     card: str
     driver: str | None
     unreachable: str | None
+    replaced: bool
     run_count: int
     last_run: UUID
     last_run_at: datetime
@@ -63,7 +65,7 @@ def get_machines(lab: CurrentLab, query: Annotated[MachineParameters, Query()]) 
         if machine.origin == "measured"
         and machine.id > (query.cursor or "")
         and query.retired in (None, machine.retired)
-        and (not query.card or any(d.card.slug in query.card for d in lab.devices_of(machine.id)))
+        and (not query.card or any(d.card.slug in query.card for d in installed(lab, machine.id)))
     ]
     shown = passing[: query.limit]
     following = shown[-1].id if len(passing) > len(shown) else None
@@ -83,6 +85,7 @@ def get_machine(lab: CurrentLab, machine: str) -> Response:
 
 
 def machine_view(lab: Lab, machine: MachineRecord) -> MachineView:
+    in_place = installed(lab, machine.id)
     return MachineView(
         machine.id,
         machine.name,
@@ -92,11 +95,11 @@ def machine_view(lab: Lab, machine: MachineRecord) -> MachineView:
         machine.last_run_at,
         machine.last_contact,
         machine.retired,
-        [_device_view(device) for device in lab.devices_of(machine.id)],
+        [_device_view(device, device not in in_place) for device in lab.devices_of(machine.id)],
     )
 
 
-def _device_view(device: DeviceRecord) -> DeviceView:
+def _device_view(device: DeviceRecord, replaced: bool) -> DeviceView:
     facts = device.facts
     return DeviceView(
         device.key,
@@ -105,6 +108,7 @@ def _device_view(device: DeviceRecord) -> DeviceView:
         device.card.slug,
         facts.driver,
         facts.unreachable,
+        replaced,
         device.run_count,
         device.last_run_id,
         device.last_run_at,

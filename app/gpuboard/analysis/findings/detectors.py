@@ -203,11 +203,12 @@ def silences(survey: Survey) -> Iterator[Finding]:
         if not regular:
             continue
         latest, schedule = max(regular, key=lambda pair: pair[0].at)
-        since = max(one.device.last_run_at for one in members)
+        machine = survey.lab.machines[machine_id]
+        since = machine.last_contact
         if survey.now - since <= schedule.patience:
             continue
-        machine = survey.lab.machines[machine_id]
         usual_gap = words.duration(schedule.usual_gap).removeprefix("1 ")
+        mark = Mark(since, "last contact")
         yield Finding(
             kind="silent",
             key=machine_id,
@@ -217,7 +218,7 @@ def silences(survey: Survey) -> Iterator[Finding]:
             machines=[machine],
             devices=[],
             episodes=[Episode(machine_id, latest.seq, latest)],
-            evidence=partial(evidence.cases_measured, survey, members, Mark(since, "last run"), absent=True),
+            evidence=partial(evidence.cases_measured, survey, members, mark, absent=True),
             run=latest.id,
         )
 

@@ -7,8 +7,8 @@ from datetime import datetime
 
 from gpuboard.analysis.findings import twins, words
 from gpuboard.analysis.findings.assessment import Assessment
-from gpuboard.analysis.fleet import same_slot
-from gpuboard.lab import DeviceRecord, Lab, MachineRecord
+from gpuboard.analysis.fleet import installed
+from gpuboard.lab import Lab, MachineRecord
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,10 @@ def survey(lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Sur
 
     present: list[Assessment] = []
     vanished: list[Assessment] = []
-    for housemates in by_machine.values():
-        replaced = _replaced(housemates) if len(housemates) > 1 else set()
+    for machine_id, housemates in by_machine.items():
+        in_place = installed(lab, machine_id)
         for one in housemates:
-            if one not in replaced:
+            if one.device in in_place:
                 (vanished if len(housemates) > 1 and _has_vanished(one, housemates) else present).append(one)
     for one in present:
         if one.speed:
@@ -71,25 +71,6 @@ def survey(lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Sur
             known if known and fresh else twins.compare(members, twins.reference_of(lab, slug))
         )
     return Survey(lab, now, assessed, present, vanished, by_machine, comparisons)
-
-
-def _replaced(housemates: Sequence[Assessment]) -> set[Assessment]:
-    """The devices that were swapped out: for each, a working one first appeared after its last run."""
-    replaced: set[Assessment] = set()
-    for new in sorted((one.device for one in housemates if one.speed), key=lambda new: new.first_run_at):
-        candidates = [old for old in housemates if old not in replaced and _may_replace(new, old.device)]
-        in_its_slot = [old for old in candidates if same_slot(new, old.device)]
-        replaced.update(in_its_slot or sorted(candidates, key=lambda old: old.device.last_run_at)[-1:])
-    return replaced
-
-
-def _may_replace(new: DeviceRecord, old: DeviceRecord) -> bool:
-    if new.id == old.id:
-        return new.last_run_at > old.last_run_at
-    if new.facts.kind != old.facts.kind or new.first_run_at <= old.last_run_at:
-        return False
-    # A card that was added beside another may just have been the first to report.
-    return new.run_count > 1 or same_slot(new, old)
 
 
 def _has_vanished(one: Assessment, housemates: Sequence[Assessment]) -> bool:
