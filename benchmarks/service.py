@@ -95,7 +95,7 @@ def routes(client, lab):
         "/api/v1/runs/": lambda: pick.choice(runs),
         "/api/v1/results": lambda: pick.choice(["", f"?card={card()}&{series()}", f"?machine={machine()}"]),
         "/api/v1/results?verdict=wrong": lambda: "",
-        "/api/v1/results?size=7": lambda: "",  # Matches nothing, and so searches the whole history.
+        "/api/v1/results?size=7": lambda: "",  # Matches nothing.
         "/api/v1/findings": lambda: "",
         "/metrics": lambda: "",
         "/": lambda: f"?{case()}",

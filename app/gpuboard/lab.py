@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Literal
@@ -107,6 +107,8 @@ class Lab:
     cards: Mapping[str, CardRecord]
     machines: Mapping[str, MachineRecord]
     prices: Mapping[str, float]
+    # The card of each device that is not in `devices` because all of its runs are retracted.
+    withdrawn: Mapping[int, str] = field(default_factory=dict)
 
     @cached_property
     def fleet(self) -> tuple[MachineRecord, ...]:

@@ -20,6 +20,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_acknowledgements"),
     )
     op.create_table(
+        "cases",
+        sa.Column("device", sa.Integer(), nullable=False),
+        sa.Column("workload", sa.Text(), nullable=False),
+        sa.Column("precision", sa.Text(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("backend", sa.Text(), nullable=False),
+        sa.Column("implementation", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "device", "workload", "precision", "size", "backend", "implementation", name="pk_cases"
+        ),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "devices",
         sa.Column("key", sa.Integer(), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),

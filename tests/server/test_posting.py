@@ -4,8 +4,11 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from tests.server.support import CARD, error_of, figure
-from tests.support.runs import make_result, make_run
+from gpuagent.report import read_run
+from gpuboard.store import Store
+from gpuboard.store.ingest import compress, ingest
+from tests.server.support import CARD, contents, error_of, figure
+from tests.support.runs import make_result, make_run, store_runs
 from tests.support.server import Service
 
 RUNS = "/api/v1/runs"
@@ -24,6 +27,23 @@ def test_a_run_is_stored_once_however_it_is_sent_again(any_service):
     assert error_of(changed, 409)["field"] == "id"
     assert len(any_service.get("/results")["items"]) == 1
     assert figure(any_service).rate == pytest.approx(1e12)
+
+
+def test_the_worker_that_stored_a_run_sees_the_lab_as_any_other_does(any_service):
+    with Store(any_service.database_url) as other:
+        any_service.post(make_run(software={"cupy": "14"}))
+        any_service.client.patch("/api/v1/machines/lab-07", json={"name": "desk"}).raise_for_status()
+        any_service.client.put(f"/api/v1/matches/{CARD}", json={"card": "geforce-gtx-580"}).raise_for_status()
+        results = [make_result(flags=["noisy"], end_to_end_seconds=1), make_result("pi", status="failed")]
+        any_service.post(make_run(results=results), make_run(machine="new"))
+        assert contents(any_service.store.lab()) == contents(other.lab())
+
+        with any_service.store.change() as change:  # The other writes between this commit and its reading.
+            document = json.dumps(make_run(machine="first")).encode()
+            stored = ingest(change, read_run(document), compress(document))
+        store_runs(other, [make_run(machine="second")])
+        any_service.store.lab()
+        assert contents(any_service.store.lab_after(change, *stored.saved)) == contents(other.lab())
 
 
 def test_unknown_fields_and_the_instant_are_kept(any_service):

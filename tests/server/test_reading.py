@@ -7,7 +7,7 @@ import pytest
 
 from gpuagent import report
 from gpuboard import catalog
-from gpuboard.store import reference
+from gpuboard.store import admin, reference
 from tests.server.support import CARD, GEMM, error_of, figure
 from tests.support.runs import make_result, make_run, store_runs
 
@@ -59,6 +59,37 @@ def test_each_filter_selects_the_same_rows_in_json_and_csv(any_service):
     assert [machine["name"] for machine in any_service.get("/machines", card="geforce-gtx-580")["items"]] == [
         "b"
     ]
+
+
+def test_a_retracted_result_passes_only_as_retracted_and_can_still_be_found(any_service):
+    own = make_result("mine", implementation="MATLAB")
+    withdrawn = make_run("Acme 9000", machine="b", results=[own, make_result(status="wrong")])
+    any_service.post(make_run(machine="a"), withdrawn)
+    any_service.client.post(f"/api/v1/runs/{withdrawn['id']}/retract").raise_for_status()
+    for query, expected in {
+        "verdict=clean": "a:clean",
+        "verdict=wrong": "",
+        "verdict=retracted": "b:retracted b:retracted",
+        "verdict=retracted&verdict=clean&workload=gemm": "b:retracted a:clean",
+        "workload=mine": "b:retracted",
+        "implementation=MATLAB": "b:retracted",
+        "card=acme-9000-5sm": "b:retracted b:retracted",
+        "device=2": "b:retracted b:retracted",
+    }.items():
+        rows = any_service.get(f"/results?{query}")["items"]
+        assert " ".join(f"{row['machine']}:{row['verdict']}" for row in rows) == expected, query
+
+
+def test_a_case_is_found_however_many_devices_tried_it_and_whenever(any_service):
+    late = [make_result(size=512), make_result("check-copy", size=9)]
+    store_runs(any_service.store, [make_run(machine=f"m{n}") for n in range(30)])
+    any_service.post(make_run(machine="m3", results=late))
+    for rebuilt in (False, True):
+        counts = [len(any_service.get("/results", size=size)["items"]) for size in (2048, 512, 9, 7)]
+        assert counts == [30, 1, 1, 0], rebuilt
+        with any_service.store.change() as change:
+            change.db.exec_driver_sql("DELETE FROM cases")
+        admin.rebuild_all(any_service.store)
 
 
 def test_a_mistake_gives_near_matches(service):

@@ -1,6 +1,6 @@
 """Query parameters. A name that the lab does not know is an error with near matches, never an empty list."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated, get_args
@@ -12,7 +12,8 @@ from gpuagent import report
 from gpuboard import catalog
 from gpuboard.errors import unknown
 from gpuboard.lab import Lab, Origin, Verdict
-from gpuboard.store.results import Choices
+from gpuboard.store import Store
+from gpuboard.store.results import Choices, stored_values
 from gpuboard.store.runs import RunFilter
 
 
@@ -46,12 +47,12 @@ class RunParameters(BaseModel):
     retracted: bool | None = None
 
     def run_filter(self, lab: Lab) -> RunFilter:
-        require_known("card", self.card, {*lab.cards, *catalog.listed_cards()})
-        require_known("device", map(str, self.device), map(str, lab.devices))
-        devices = set(self.device) or None
-        if self.card:
-            of_cards = {d.key for slug in self.card if slug in lab.cards for d in lab.cards[slug].devices}
-            devices = of_cards & devices if devices else of_cards
+        devices = None
+        if self.card or self.device:
+            slugs = {**lab.withdrawn, **{key: device.card.slug for key, device in lab.devices.items()}}
+            require_known("card", self.card, chain(slugs.values(), catalog.listed_cards()))
+            require_known("device", map(str, self.device), map(str, slugs))
+            devices = {key for key in self.device or slugs if not self.card or slugs[key] in self.card}
         machines = [machine.id for name in self.machine for machine in lab.machines_called(name)]
         return RunFilter(machines or None, devices, self.since, self.until, self.origin, self.retracted)
 
@@ -64,24 +65,29 @@ class ResultParameters(RunParameters):
     implementation: list[str] = Field([], max_length=100)
     verdict: list[str] = Field([], max_length=100, description="Such as clean, wrong or skipped")
 
-    def choices(self, lab: Lab) -> Choices:
+    def choices(self, store: Store, lab: Lab) -> Choices:
         known: dict[str, Iterable[str]] = {
-            "workload": chain(
-                report.WORKLOADS, report.DIAGNOSTICS, (series.workload for series in lab.series)
-            ),
+            "workload": chain(report.WORKLOADS, report.DIAGNOSTICS, _ever_seen(store, lab, "workload")),
             "precision": report.PRECISIONS,
             "backend": get_args(report.Backend),
-            "implementation": (series.implementation for series in lab.series),
-            "verdict": (verdict for verdict in get_args(Verdict) if verdict != "retracted"),
+            "implementation": _ever_seen(store, lab, "implementation"),
+            "verdict": get_args(Verdict),
         }
         for name, values in known.items():
             require_known(name, getattr(self, name), values)
         return {name: getattr(self, name) for name in (*known, "size") if getattr(self, name)}
 
 
+def _ever_seen(store: Store, lab: Lab, name: str) -> Iterator[str]:
+    yield from (getattr(series, name) for series in lab.series)
+    yield from stored_values(store, name)
+
+
 def require_known(field: str, typed: Iterable[str], choices: Iterable[str], status: int = 404) -> None:
-    if typed := list(typed):
-        choices = set(choices)
-        for value in typed:
-            if value not in choices:
-                raise unknown(field, value, choices, status)
+    """Reads no further in `choices` than it must, so the costly ones go last."""
+    remaining, seen = iter(choices), set[str]()
+    for value in typed:
+        while value not in seen:
+            if (choice := next(remaining, None)) is None:
+                raise unknown(field, value, seen, status)
+            seen.add(choice)

@@ -77,7 +77,7 @@ def get_results(store: CurrentStore, lab: CurrentLab, query: Annotated[ResultPag
     """Results as flat rows, those of the latest run to arrive first."""
     seq, _, position = (query.cursor or "").partition("-")
     start = (int(seq), int(position)) if query.cursor else None
-    rows = iterate_results(store, lab, query.run_filter(lab), query.choices(lab), start)
+    rows = iterate_results(store, lab, query.run_filter(lab), query.choices(store, lab), start)
     items = [row for _, row in islice(rows, query.limit)]
     following = next((f"{seq}-{position}" for (seq, position), _ in rows), None)
     return json_response(Page(items, following))
@@ -90,7 +90,7 @@ def get_results_csv(
     """Every result that passes the filters, streamed."""
     header = [field.name for field in fields(ResultRow)]
     rest = attrgetter(*header[2:])
-    rows = iterate_results(store, lab, query.run_filter(lab), query.choices(lab))
+    rows = iterate_results(store, lab, query.run_filter(lab), query.choices(store, lab))
     cells = ((row.run, row.started_at.isoformat(timespec="microseconds"), *rest(row)) for _, row in rows)
     return csv_response("results.csv", header, cells)
 

@@ -61,7 +61,7 @@ def post_run(request: Request, store: CurrentStore, token: Submitter, body: Body
         logger.info(
             "Stored run %s of %r on %r, token %r", run.id, run.device.name, run.machine.name, token.name
         )
-    lab = store.lab()
+    lab = store.lab_after(change, *stored.saved) if stored.saved else store.lab()
     receipt = report.Receipt(id=run.id, url=f"{public_url(request)}/runs/{run.id}", card=None, standing=None)
     if device := lab.devices.get(stored.device):
         receipt.card, receipt.standing = device.card.slug, standing(lab, device, run)

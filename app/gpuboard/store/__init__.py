@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, update
 
-from gpuboard.lab import Lab
+from gpuboard.lab import Lab, MachineRecord
 from gpuboard.store.database import Database
 from gpuboard.store.schema import migrate
-from gpuboard.store.snapshot import Snapshot, empty_snapshot, read_revisions, refresh
+from gpuboard.store.snapshot import SavedDevice, Snapshot, advance, empty_snapshot, read_revisions, refresh
 from gpuboard.store.tables import state
 
 # No statement here uses RETURNING: the SQLite of Red Hat 9 and its kin is too old for it.
@@ -48,6 +48,14 @@ class Store:
 
     def lab(self) -> Lab:
         return self.snapshot().lab
+
+    def lab_after(self, change: Change, device: SavedDevice, machine: MachineRecord) -> Lab:
+        """The lab after a committed change that saved only these, which spares reading them back."""
+        with self._refreshing:
+            if self._snapshot and self._snapshot.lab.revision == change.revision - 1:
+                self._snapshot = advance(self._snapshot, change.revision, [device], [machine])
+                return self._snapshot.lab
+        return self.lab()
 
     @contextmanager
     def change(self, *, settings: bool = False, dry_run: bool = False) -> Iterator[Change]:

@@ -6,31 +6,41 @@ from datetime import UTC, datetime
 from typing import Any
 
 from isal import isal_zlib as zlib
-from sqlalchemy import Connection, CursorResult, bindparam, insert, select, update
+from sqlalchemy import Connection, CursorResult, bindparam, insert, select, text, update
 
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.errors import Problem
+from gpuboard.lab import MachineRecord
 from gpuboard.store import Change, digest
 from gpuboard.store.database import append_rows
 from gpuboard.store.entries import Entry, entries_of, is_imported
 from gpuboard.store.matching import corrected, read_matches
 from gpuboard.store.reference import reference_runs
+from gpuboard.store.snapshot import SavedDevice
 from gpuboard.store.states import DeviceState, MachineState
 from gpuboard.store.tables import devices, documents, machines, results, runs
 
 _EXISTING = select(runs.c.device, documents.c.body).join(documents).where(runs.c.id == bindparam("id"))
 _DEVICES = select(devices).where(devices.c.id == bindparam("id")).order_by(devices.c.revision.desc())
-_MACHINE = select(machines.c.state).where(machines.c.id == bindparam("id"))
+_MACHINE = select(machines).where(machines.c.id == bindparam("id"))
 _SAVE_DEVICE = update(devices).where(devices.c.key == bindparam("device"))
 _SAVE_MACHINE = update(machines).where(machines.c.id == bindparam("machine"))
 _ADD_RUN, _ADD_DOCUMENT = insert(runs), insert(documents)
+_ADD_CASES = text(
+    "INSERT INTO cases SELECT :device, workload, precision, size, backend, implementation "
+    "FROM results WHERE run = :run ON CONFLICT DO NOTHING"
+)
 
 
 @dataclass(frozen=True)
 class Stored:
     device: int
-    new: bool
+    saved: tuple[SavedDevice, MachineRecord] | None = None  # None if the run was stored already.
+
+    @property
+    def new(self) -> bool:
+        return self.saved is not None
 
 
 def compress(document: bytes) -> bytes:
@@ -53,7 +63,7 @@ def ingest(
     if existing := db.execute(_EXISTING, {"id": run.id}).first():
         if existing.body != body and parse_stored(existing.body) != run:
             raise Problem(409, f"Run {run.id} is already stored with other content.", field="id")
-        return Stored(existing.device, new=False)
+        return Stored(existing.device)
     if run.id in reference_runs():
         raise Problem(409, f"Run {run.id} is a reference run that ships with gpuboard.", field="id")
 
@@ -62,16 +72,19 @@ def ingest(
     entries = entries_of(run, corrected(identity, read_matches(db)))
     device, packed = find_device(change, run, identity.slug)
     state = DeviceState.unpack(packed) if packed else DeviceState()
+    familiar = state.has_tried(entries)
     state.add_run(run)
     state.add_entries(run.started_at, entries)
     save_device(change, device, state)
-    _note_machine(change, run, received_at)
+    machine = _note_machine(change, run, received_at)
 
     row = describe(run) | {"device": device, "token": token, "received_at": received_at}
     seq = _new_key(db.execute(_ADD_RUN, row))
     db.execute(_ADD_DOCUMENT, {"run": seq, "body": body})
     add_results(db, seq, entries)
-    return Stored(device, new=True)
+    if not familiar:
+        add_cases(db, device, seq)
+    return Stored(device, (SavedDevice(device, identity.slug, state), machine))
 
 
 def describe(run: report.Run) -> dict[str, Any]:
@@ -95,6 +108,10 @@ def describe(run: report.Run) -> dict[str, Any]:
 def add_results(db: Connection, seq: int, entries: list[Entry]) -> None:
     if entries:
         append_rows(db, results, ("run", *Entry._fields), [(seq, *entry) for entry in entries])
+
+
+def add_cases(db: Connection, device: int, seq: int) -> None:
+    db.execute(_ADD_CASES, {"device": device, "run": seq})
 
 
 def find_device(change: Change, run: report.Run, identity: str) -> tuple[int, bytes | None]:
@@ -123,14 +140,15 @@ def save_machine(change: Change, machine_id: str, **values: object) -> None:
     change.db.execute(_SAVE_MACHINE, {"machine": machine_id, "revision": change.revision, **values})
 
 
-def _note_machine(change: Change, run: report.Run, received_at: datetime) -> None:
-    packed = change.db.scalar(_MACHINE, {"id": run.machine.id})
-    state = MachineState.unpack(packed) if packed else MachineState()
+def _note_machine(change: Change, run: report.Run, received_at: datetime) -> MachineRecord:
+    known = change.db.execute(_MACHINE, {"id": run.machine.id}).first()
+    state = MachineState.unpack(known.state) if known else MachineState()
     if state.withdrawn:
         state = MachineState()
     state.add_run(run, received_at)
-    if packed:
+    if known:
         save_machine(change, run.machine.id, state=state.pack())
-    else:
-        row = {"id": run.machine.id, "revision": change.revision, "state": state.pack()}
-        change.db.execute(insert(machines), row)
+        return state.record(run.machine.id, known.alias, known.retired_at)
+    row = {"id": run.machine.id, "revision": change.revision, "state": state.pack()}
+    change.db.execute(insert(machines), row)
+    return state.record(run.machine.id, None, None)

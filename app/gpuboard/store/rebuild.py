@@ -32,6 +32,7 @@ def refile(change: Change, which: ColumnElement[bool]) -> int:
         db.execute(update(runs).where(runs.c.seq == row.seq), ingest.describe(run) | {"device": device})
         db.execute(delete(results).where(results.c.run == row.seq))
         ingest.add_results(db, row.seq, entries_of(run, corrected(identity, matches)))
+        ingest.add_cases(db, device, row.seq)
     restate(change, devices, {row.machine for row in rows})
     return len(rows)
 

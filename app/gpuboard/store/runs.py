@@ -16,7 +16,7 @@ from gpuboard.store.reference import ReferenceRun, reference_runs
 from gpuboard.store.tables import devices, documents, results, runs, tokens
 
 Item = TypeVar("Item")
-_FEW_DEVICES = 20
+FEW_DEVICES = 20
 
 _SUMMARIES = (
     select(
@@ -55,7 +55,7 @@ class RunFilter:
             conditions.append(runs.c.machine.in_(self.machines))
         if self.devices is not None:
             # For many devices, walking back from the latest run beats sorting all of theirs from the index.
-            device = runs.c.device if len(self.devices) <= _FEW_DEVICES else runs.c.device + 0
+            device = runs.c.device if len(self.devices) <= FEW_DEVICES else runs.c.device + 0
             conditions.append(device.in_(self.devices))
         if self.since:
             conditions.append(runs.c.started_at >= self.since)
@@ -133,7 +133,7 @@ def _summary(row: Row[*tuple[Any, ...]], lab: Lab) -> RunSummary:
         machine_id=machine_id,
         machine=machine.name if machine else machine_id,
         device=key,
-        card=device.card.slug if device else identity,
+        card=device.card.slug if device else lab.withdrawn.get(key, identity),
         driver=driver,
         statuses=statuses,
         token=token,

@@ -1,24 +1,31 @@
 """The lab in memory, brought up to date by reading only the rows that changed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from gpuboard import catalog
-from gpuboard.lab import CardRecord, DeviceRecord, Lab, Token
+from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord, Token
 from gpuboard.store import tables
 from gpuboard.store.matching import corrected, read_matches
 from gpuboard.store.reference import reference_devices
 from gpuboard.store.states import DeviceState, MachineState
 
 _REVISIONS = select(tables.state.c.revision, tables.state.c.settings_revision)
-_CHANGED_DEVICES = select(tables.devices.c.key, tables.devices.c.state).where(
+_CHANGED_DEVICES = select(*tables.devices.c["key", "identity", "state"]).where(
     tables.devices.c.revision > bindparam("after")
 )
 _CHANGED_MACHINES = select(tables.machines).where(tables.machines.c.revision > bindparam("after"))
+
+
+class SavedDevice(NamedTuple):
+    key: int
+    identity: str
+    state: DeviceState | None
 
 
 @dataclass(frozen=True)
@@ -48,27 +55,41 @@ def refresh(db: Connection, old: Snapshot, revisions: tuple[int, int]) -> Snapsh
         return old
     if revision < old.lab.revision:  # A backup was restored under a running server.
         old = empty_snapshot()
-    tokens, prices, matches = old.tokens, old.lab.prices, old.matches
     if settings_revision != old.settings_revision:
-        tokens, matches = _live_tokens(db), read_matches(db)
         prices = {row.card: row.usd for row in db.execute(select(tables.prices))}
-
+        old = Snapshot(replace(old.lab, prices=prices), settings_revision, _live_tokens(db), read_matches(db))
     after = {"after": old.lab.revision}
-    devices, changed = dict(old.lab.devices), set()
-    for key, packed in db.execute(_CHANGED_DEVICES, after):
+    devices = db.execute(_CHANGED_DEVICES, after).all()
+    # Machines are read last and never deleted, so every device finds its own.
+    machines = db.execute(_CHANGED_MACHINES, after).all()
+    return advance(
+        old,
+        revision,
+        (SavedDevice(key, identity, state and DeviceState.unpack(state)) for key, identity, state in devices),
+        (MachineState.unpack(row.state).record(row.id, row.alias, row.retired_at) for row in machines),
+    )
+
+
+def advance(
+    old: Snapshot,
+    revision: int,
+    saved_devices: Iterable[SavedDevice],
+    saved_machines: Iterable[MachineRecord],
+) -> Snapshot:
+    """The snapshot at `revision`, given all that was saved on the way there."""
+    devices, withdrawn, changed = dict(old.lab.devices), dict(old.lab.withdrawn), set()
+    for key, identity, state in saved_devices:
+        withdrawn.pop(key, None)
         if previous := devices.pop(key, None):
             changed.add(previous.card.slug)
-        if packed is not None:
-            state = DeviceState.unpack(packed)
-            devices[key] = state.record(key, corrected(catalog.identify(state.facts), matches))
+        if state is None:
+            withdrawn[key] = old.matches.get(identity, identity)
+        else:
+            devices[key] = state.record(key, corrected(catalog.identify(state.facts), old.matches))
             changed.add(devices[key].card.slug)
-    # Machines are read last and never deleted, so every device finds its own.
-    machines = dict(old.lab.machines)
-    for row in db.execute(_CHANGED_MACHINES, after):
-        machines[row.id] = MachineState.unpack(row.state).record(row.id, row.alias, row.retired_at)
-
-    lab = Lab(revision, devices, _regroup(old.lab.cards, devices, changed), machines, prices)
-    return Snapshot(lab, settings_revision, tokens, matches)
+    machines = {**old.lab.machines, **{machine.id: machine for machine in saved_machines}}
+    cards = _regroup(old.lab.cards, devices, changed)
+    return replace(old, lab=Lab(revision, devices, cards, machines, old.lab.prices, withdrawn))
 
 
 def _regroup(

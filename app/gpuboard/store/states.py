@@ -45,6 +45,9 @@ class DeviceState:
             facts = run.device.model_dump(include=_DEVICE_FIELDS, exclude_none=True)
             self.described = [bool(run.results), *order, facts]
 
+    def has_tried(self, entries: Iterable[Entry]) -> bool:
+        return all(entry[:7] in self.windows for entry in entries)
+
     def add_entries(self, started_at: datetime, entries: Iterable[Entry]) -> None:
         at = started_at.timestamp()
         for entry in entries:

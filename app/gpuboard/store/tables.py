@@ -1,4 +1,4 @@
-"""The schema. `documents` is the record: runs, results, devices and machines can be rebuilt from it."""
+"""The schema. `documents` is the record: runs, results, cases, devices and machines follow from it."""
 
 from datetime import UTC, datetime
 
@@ -35,7 +35,7 @@ class Instant(TypeDecorator[datetime]):
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
+        return value and datetime.combine(value, value.time(), UTC)  # A quarter of the cost of replace().
 
 
 def _partial_index(name: str, condition: str, *columns: str) -> Index:
@@ -155,6 +155,19 @@ results = Table(
     PrimaryKeyConstraint("run", "workload", "precision", "size", "backend", "implementation", "version"),
     _partial_index("ix_results_not_clean", NOT_CLEAN, "verdict", "run"),
     _partial_index("ix_results_not_checked", NOT_CHECKED, "checked", "run"),
+    sqlite_with_rowid=False,
+)
+
+# What each device has ever tried, so that a filter for a rare case need not search the whole history.
+cases = Table(
+    "cases",
+    metadata,
+    Column("device", Integer, primary_key=True),
+    Column("workload", Text, primary_key=True),
+    Column("precision", Text, primary_key=True),
+    Column("size", BigInteger, primary_key=True),
+    Column("backend", Text, primary_key=True),
+    Column("implementation", Text, primary_key=True),
     sqlite_with_rowid=False,
 )
 
