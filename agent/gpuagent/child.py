@@ -64,9 +64,10 @@ class Child:
             self._pipe.send(message)
 
     def receive(self, timeout: float) -> Any:
+        """An answer that is already there is taken even when no time is left."""
         try:
             # Counted in short waits, so that time spent suspended is not held against the child.
-            for _ in range(math.ceil(timeout / POLL)):
+            for _ in range(max(1, math.ceil(timeout / POLL))):
                 if self._pipe.poll(POLL):
                     return self._pipe.recv()
         except (EOFError, OSError):

@@ -10,6 +10,7 @@ import pynvml
 import pyopencl
 import pytest
 
+from gpuagent.child import start_call
 from gpuagent.devices import cpu, nvidia, opencl, pci
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.survey import ask_all
@@ -41,6 +42,18 @@ def test_a_crash_or_a_hang_costs_only_its_own_probe():
         child for child in set(psutil.Process().children()) - before if "tracker" not in str(_words(child))
     ]
     assert psutil.wait_procs(started, timeout=10)[1] == []
+
+
+def test_an_answer_is_taken_after_another_probe_has_used_up_the_time(monkeypatch):
+    def start_and_let_answer(probe):
+        child = start_call(probe)
+        if probe.func is abs:
+            assert child._pipe.poll(60)
+        return child
+
+    monkeypatch.setattr("gpuagent.devices.survey.start_call", start_and_let_answer)
+    answers = ask_all({"slow": partial(time.sleep, 600), "good": partial(abs, -1)}, 0.1)
+    assert answers["good"] == 1
 
 
 def _words(process):

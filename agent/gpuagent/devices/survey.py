@@ -83,7 +83,7 @@ def ask_all(probes: Mapping[str, Callable[[], object]], seconds: float) -> dict[
             stack.callback(child.kill, wait=False)
         for name, child in children.items():
             try:
-                answers[name] = child.receive(max(0.0, deadline - time.monotonic()))
+                answers[name] = child.receive(deadline - time.monotonic())
             except ChildHungError:
                 answers[name] = Listing(problem=f"{name} gave no answer for {seconds:.0f} s")
             except ChildLostError as error:
