@@ -6,7 +6,9 @@ import re
 from contextlib import suppress
 
 _WORD = r"[^\s\\/:'\"]+"
-_FOLDERS = re.compile(rf"(?<![\w:/])(?:~|[A-Za-z]:)?(?:[\\/]+{_WORD}(?: {_WORD}){{0,3}})+[\\/]+")
+# These are nobody's, and advice names them in commands to copy.
+_SYSTEM = r"/etc/|/dev/(?:dri|nvidia)"
+_FOLDERS = re.compile(rf"(?<![\w:/])(?!{_SYSTEM})(?:~|[A-Za-z]:)?(?:[\\/]+{_WORD}(?: {_WORD}){{0,3}})+[\\/]+")
 
 
 def without_paths(text: str) -> str:

@@ -6,6 +6,7 @@ from gpuagent.devices.nvidia import NO_DRIVER
 from gpuagent.devices.pci import Slot
 from gpuagent.devices.sighting import Listing
 from gpuagent.devices.survey import Survey
+from gpuagent.privacy import without_paths
 from tests.agent.rigs import gpus, nvidia_card, nvidia_machine, nvidia_slot
 
 GTX_580 = nvidia_card(0, "GeForce GTX 580", "2.0", 16)
@@ -86,13 +87,16 @@ def test_an_unreachable_card_is_reported_with_the_fix(survey, words):
     [gpu] = gpus(survey)
     assert gpu.routes == {}
     assert words in gpu.facts.unreachable
+    # A skipped case carries the advice through this filter.
+    assert without_paths(gpu.facts.unreachable) == gpu.facts.unreachable
 
 
 @pytest.mark.parametrize("path", ["/home/ada/venv/libnvrtc.so", r"C:\Users\ada lovelace\venv\libnvrtc.so"])
 def test_a_reason_names_no_home_folder(path):
-    [gpu] = gpus(nvidia_machine([nvidia_card()], cupy_problem=f"cannot open {path}: bad file"))
-    assert "libnvrtc.so" in gpu.missing["cuda"]
-    assert "ada" not in gpu.missing["cuda"]
+    problem = f"cannot open {path}: bad file"
+    [gpu] = gpus(nvidia_machine([nvidia_card()], cupy_problem=problem, opencl=[Listing(problem=problem)]))
+    assert gpu.facts.unreachable.count("libnvrtc.so") == 2
+    assert "ada" not in gpu.facts.unreachable
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,5 @@ def why_no_opencl_on_cpu(survey: Survey) -> str:
 
 def _opencl_problem(survey: Survey) -> str | None:
     problem = next(filter(None, (platform.problem for platform in survey.opencl)), None)
-    return (
-        problem
-        and f"{problem}. Reinstall the graphics driver, or remove the OpenCL driver on which `clinfo` fails."
-    )
+    remedy = "Reinstall the graphics driver, or remove the OpenCL driver on which `clinfo` fails."
+    return problem and f"{without_paths(problem)}. {remedy}"
