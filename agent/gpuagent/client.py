@@ -60,14 +60,7 @@ class Client:
         if not re.fullmatch(r"[!-~]+", token):
             raise AgentError("The token holds a space or a character that no token has. Paste it alone.")
         self._token = token
-        self._http = httpx2.Client(
-            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
-            timeout=TIMEOUT,
-            verify=_trust(ca_file),
-            follow_redirects=False,
-            # A site's HTTP_PROXY cannot reach this machine's own server.
-            trust_env=not is_loopback(server),
-        )
+        self._http = _session(server, token, ca_file)
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +96,8 @@ class Client:
                     f"For a lab's own CA, run `gpuagent login {self._server} --ca-file CA.pem`."
                 ) from None
             cause = self._quote(str(error)) or type(error).__name__
-            raise UnavailableError(f"No answer from {self._server}: {cause}") from None
+            hint = _hint(self._server, error)
+            raise UnavailableError(f"No answer from {self._server}: {cause.rstrip('.')}.{hint}") from None
         if not response.is_success:
             raise self._failure(response)
         try:
@@ -140,6 +134,34 @@ def is_loopback(server: str) -> bool:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
+
+
+def _session(server: str, token: str, ca_file: Path | None) -> httpx2.Client:
+    try:
+        return httpx2.Client(
+            headers={"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
+            timeout=TIMEOUT,
+            verify=_trust(ca_file),
+            follow_redirects=False,
+            # A site's HTTP_PROXY cannot reach this machine's own server.
+            trust_env=not is_loopback(server),
+        )
+    except (ImportError, ValueError, httpx2.InvalidURL):
+        # The library's message may quote the proxy's password.
+        raise AgentError(
+            "Cannot use the proxy settings. Correct or unset ALL_PROXY, HTTP_PROXY, HTTPS_PROXY and "
+            "NO_PROXY; a socks5:// proxy also needs `pip install socksio`."
+        ) from None
+
+
+def _hint(server: str, error: Exception) -> str:
+    if server.startswith("http:") and isinstance(error, httpx2.RemoteProtocolError):
+        return " If it serves HTTPS, log in with https://."
+    if re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE", str(error)):
+        return " It does not serve HTTPS on this port."
+    if "refused" in str(error) and not is_loopback(server):
+        return " Is `gpuboard serve` running there, with --host 0.0.0.0?"
+    return ""
 
 
 def _trust(ca_file: Path | None) -> ssl.SSLContext | bool:

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import ssl
+import sys
 import time
 import uuid
 from dataclasses import replace
@@ -186,3 +187,20 @@ def test_a_labs_own_ca_is_trusted_only_once_given(tmp_path, capsys):
         assert deliver(load_settings()) == Exit.DONE
         server.script = [reply(200, '{"name": "new", "scope": "submit"}')]
         assert gpuagent("login", url, stdin="a-new-token").returncode == 0
+
+
+@pytest.mark.parametrize("proxy", ["socks5://", "socks://ada:hunter2@", "ftp://"])
+def test_an_unusable_proxy_setting_is_named_and_the_run_waits(settings, monkeypatch, capsys, proxy):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setattr("gpuagent.client.is_loopback", lambda _: False)
+    monkeypatch.setenv("all_proxy", proxy + settings.server.removeprefix("http://"))
+    assert deliver(settings, [a_run()]) == Exit.QUEUED
+    said = capsys.readouterr().err
+    assert "ALL_PROXY" in said
+    assert "hunter2" not in said
+
+
+def test_a_server_that_hangs_up_on_http_may_want_https(settings, scripted, capsys):
+    scripted.script = [lambda *_: None] * 4
+    assert deliver(settings, [a_run()]) == Exit.QUEUED
+    assert "log in with https://" in capsys.readouterr().err
