@@ -140,3 +140,10 @@ def test_an_exclusion_is_saved_by_id_and_taken_back():
     assert "opencl: Excluded" in gpuagent("doctor").stdout
     assert gpuagent("configure", "--include", "cpu").returncode == 0
     assert load_settings().exclude == []
+
+
+def test_a_size_may_be_typed_as_the_table_writes_it():
+    run = json.loads(gpuagent("run", *ONE_CASE[:-1], "2^6", "--json").stdout)
+    assert [result["size"] for result in run["results"]] == [64]
+    for size in ("2^33", "0", "2k"):
+        assert gpuagent("run", "--size", size).returncode == Exit.USAGE

@@ -1,9 +1,10 @@
 import re
 
+import pytest
 import typer
 
 from gpuagent.cli import app
-from tests.agent.support import ROOT
+from tests.agent.support import ROOT, SCRIPTS, execute
 
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 
@@ -30,3 +31,9 @@ def test_every_environment_variable_is_documented():
 def test_every_option_of_the_recipe_is_documented():
     recipe = (ROOT / "deploy/install-agent.sh").read_text()
     assert undocumented(re.findall(r"^  (--[a-z-]+)", recipe, re.MULTILINE)) == []
+
+
+@pytest.mark.parametrize("program", ["gpuagent", "gpuboard"])
+def test_help_cuts_no_description_short(program):
+    commands = execute(SCRIPTS / program, "--help", COLUMNS="80").stdout.split("Commands:")[1]
+    assert "..." not in commands

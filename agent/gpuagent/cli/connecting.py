@@ -15,7 +15,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def devices(as_json: AsJson = False) -> None:
-    """List this machine's GPUs and its CPU, and the backends that reach each."""
+    """List the GPUs and the CPU, and the backends that reach each."""
     from gpuagent.cli import listings
     from gpuagent.devices.discovery import discover
     from gpuagent.settings import load_settings
@@ -57,7 +57,7 @@ def outbox(
     resend: Annotated[bool, typer.Option("--resend", help="Also send the runs that were set aside.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List the runs that the server does not have yet, or send them."""
+    """List or send the runs that the server does not have yet."""
     from gpuagent.cli import listings
     from gpuagent.delivery import deliver
     from gpuagent.outbox import Outbox
@@ -77,7 +77,7 @@ def doctor(
         bool, typer.Option("--install-cupy", help="First install the CuPy that suits the cards and driver.")
     ] = False,
 ) -> None:
-    """Say why a card or the server is not reachable, and how to fix it."""
+    """Say why a card or the server is out of reach, and the fix."""
     from gpuagent import doctor as diagnosis
     from gpuagent.devices.survey import take_survey
     from gpuagent.settings import load_settings
@@ -110,7 +110,7 @@ def configure(
         list[str] | None, typer.Option(metavar="DEVICE[:BACKEND]", help="Take back an exclusion.")
     ] = None,
 ) -> None:
-    """Show this machine's settings, or change its name, labels and exclusions."""
+    """Show or change this machine's name, labels and exclusions."""
     from gpuagent.cli import listings
     from gpuagent.exclusions import revise
     from gpuagent.settings import load_settings, save_settings

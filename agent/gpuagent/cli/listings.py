@@ -20,7 +20,7 @@ def show_devices(devices: list[Found], as_json: bool) -> None:
         return
     for index, device in enumerate(devices):
         out.print(f"{index:<3}{device.facts.name}", style="bold", end="")
-        out.print("", *_headline_facts(device.facts), sep="  ")
+        out.print("", *main_facts(device.facts), *_further_facts(device.facts), sep="  ")
         out.print(f"   id {device.facts.id}")
         if device.facts.unreachable:
             out.print(f"   UNREACHABLE: {device.facts.unreachable}", style="bold red")
@@ -37,20 +37,27 @@ def _device_record(index: int, device: Found) -> dict[str, object]:
     return {"index": index, **facts, "backends": list(device.routes), "missing": device.missing}
 
 
-def _headline_facts(facts: Device) -> list[str]:
+def main_facts(facts: Device) -> list[str]:
     unit = "core" if facts.kind == "cpu" else _UNITS.get(facts.vendor or "", "compute unit")
-    shown = [
-        f"{facts.sm_count} {unit}{'' if facts.sm_count == 1 else 's'}"
-        if facts.sm_count
-        else f"{unit}s unknown",
+    count = facts.sm_count
+    return _known(
+        f"{count} {unit}{'s' * (count != 1)}" if count else f"{unit}s unknown",
         facts.memory_bytes and f"{facts.memory_bytes / 2**30:.1f} GiB",
+        facts.driver and f"driver {facts.driver}",
+    )
+
+
+def _further_facts(facts: Device) -> list[str]:
+    return _known(
         facts.compute_capability and f"compute {facts.compute_capability}",
         facts.chip,
-        facts.driver and f"driver {facts.driver}",
         facts.pci_address and f"PCI {facts.pci_address}",
         facts.watchdog and "watchdog",
-    ]
-    return [fact for fact in shown if isinstance(fact, str)]
+    )
+
+
+def _known(*facts: object) -> list[str]:
+    return [str(fact) for fact in facts if fact]
 
 
 def show_outbox(outbox: Outbox, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """The commands that use the devices. They import late, for a quick --help."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
@@ -28,6 +29,16 @@ class PrecisionName(StrEnum):
 LARGEST_SIZE = 2**32
 DAY = 86400
 
+
+def _read_size(text: str) -> int:
+    """Also as the table writes π's sizes."""
+    if written := re.fullmatch(r"2(?:\^|\*\*)([0-9]{1,2})|([0-9]{1,10})", text.strip()):
+        size: int = 2 ** int(written[1]) if written[1] else int(written[2])
+        if 1 <= size <= LARGEST_SIZE:
+            return size
+    raise typer.BadParameter(f"{text!r} is not a size from 1 to 2^32, such as 2048 or 2^24.")
+
+
 Quick = Annotated[bool, typer.Option("--quick", help="One size a workload.")]
 Devices = Annotated[
     list[str] | None,
@@ -47,7 +58,7 @@ Precisions = Annotated[
 ]
 Size = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=LARGEST_SIZE, help="Only this size, however long it takes."),
+    typer.Option(metavar="N", parser=_read_size, help="Only this size, such as 2048 or 2^24, however slow."),
 ]
 Sustain = Annotated[
     float, typer.Option(metavar="SECONDS", min=0, max=DAY, help="Also hold each largest case this long.")
@@ -107,7 +118,7 @@ def submit(
     as_json: AsJson = False,
     output: Output = None,
 ) -> None:
-    """Measure this machine, or take run files; queue the runs; send all that is queued."""
+    """Measure this machine, or take run files, and send the runs. Those queued earlier go too."""
     from gpuagent.cli.conduct import conduct, send_files
     from gpuagent.measure.visit import Scope
 
@@ -134,7 +145,7 @@ def check(
     as_json: AsJson = False,
     output: Output = None,
 ) -> None:
-    """Look for silent corruption, and submit the run if a server is set. Exits 3 on finding any."""
+    """Look for silent corruption. Exits 3 on finding any, and submits the run if a server is set."""
     from gpuagent.cli.conduct import conduct
     from gpuagent.integrity.programme import IntegrityCheck
     from gpuagent.measure.visit import Scope
@@ -156,7 +167,7 @@ def quarantine(
         str, typer.Option(metavar="D", help="Only the devices with this in their name or id.")
     ] = "",
 ) -> None:
-    """List the devices and backends that hung or took the machine down, or clear them."""
+    """List or clear the devices that hung or took the machine down."""
     from gpuagent.measure.quarantine import Quarantine
     from gpuagent.settings import load_settings
     from gpuagent.terminal import out

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from gpuagent.cli.listings import main_facts
 from gpuagent.measure.plan import SIZE_HINT
-from gpuagent.report import DIAGNOSTICS, FLAGS, PRECISIONS, Result, Run, format_rate, format_si
+from gpuagent.report import DIAGNOSTICS, FLAGS, PRECISIONS, WORKLOADS, Result, Run, format_rate, format_si
 
 STYLES = {"wrong": "bold red", "failed": "red", "skipped": "dim"}
 
@@ -16,7 +18,7 @@ STYLES = {"wrong": "bold red", "failed": "red", "skipped": "dim"}
 def show_runs(runs: Sequence[Run], console: Console) -> None:
     baseline = [result for run in runs for result in run.results if result.backend == "cpu" and result.rate]
     for run in runs:
-        console.print(f"\n{_title(run)}", style="bold")
+        console.print(f"\n{', '.join([run.device.name, *main_facts(run.device)])}", style="bold")
         if run.device.unreachable:
             console.print(f"UNREACHABLE: {run.device.unreachable}", style="bold red")
         rated = [result for result in run.results if result.rate and result.workload not in DIAGNOSTICS]
@@ -26,48 +28,38 @@ def show_runs(runs: Sequence[Run], console: Console) -> None:
             console.print(line, style=style)
 
 
-def _title(run: Run) -> str:
-    device = run.device
-    units = "cores" if device.kind == "cpu" else "SMs" if device.compute_capability else "compute units"
-    facts = (
-        device.sm_count and f"{device.sm_count} {units}",
-        device.memory_bytes and f"{device.memory_bytes / 2**30:.3g} GiB",
-        device.driver and f"driver {device.driver}",
-    )
-    return ", ".join([device.name, *(str(fact) for fact in facts if fact)])
-
-
 def _table(results: list[Result], baseline: list[Result]) -> Table:
-    series: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for result in results:
-        series[result.workload, result.backend].append(result)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in ("workload", "backend", "", "best rate", "at N", "end to end", "fp64:fp32", "over CPU"):
         table.add_column(heading, justify="left" if len(table.columns) < 3 else "right", overflow="fold")
-    order = list(dict.fromkeys(result.workload for result in results))
-    for (workload, backend), members in sorted(series.items(), key=lambda item: order.index(item[0][0])):
-        by_precision = {name: [each for each in members if each.precision == name] for name in PRECISIONS}
-        for precision, own in by_precision.items():
-            if own:
-                best = max(own, key=_rate)
-                penalty = _ratio(by_precision["fp32"], own) if precision == "fp64" else None
-                peers = [
-                    each for each in baseline if (each.workload, each.precision) == (workload, precision)
-                ]
-                speed_up = _ratio(own, peers) if backend != "cpu" else None
-                table.add_row(
-                    *(
-                        workload,
-                        backend,
-                        precision,
-                        format_rate(_rate(best), best.unit or ""),
-                        _size(best.size),
-                    ),
-                    format_si(best.end_to_end_seconds, "s") if best.end_to_end_seconds else "",
-                    _odds(penalty) if penalty else "",
-                    f"{float(f'{speed_up:.3g}'):,g}×" if speed_up else "",
-                )
+    for workload in dict.fromkeys([*WORKLOADS, *(result.workload for result in results)]):
+        own = [result for result in results if result.workload == workload]
+        on_cpu = [result for result in baseline if result.workload == workload]
+        for backend, precision in product(dict.fromkeys(result.backend for result in own), PRECISIONS):
+            if series := _series(own, backend, precision):
+                table.add_row(*_row(series, _series(own, backend, "fp32"), _series(on_cpu, "cpu", precision)))
     return table
+
+
+def _series(results: list[Result], backend: str, precision: str) -> list[Result]:
+    return [result for result in results if (result.backend, result.precision) == (backend, precision)]
+
+
+def _row(series: list[Result], in_fp32: list[Result], on_cpu: list[Result]) -> tuple[str, ...]:
+    best = max(series, key=_rate)
+    name, _, digest = best.workload.partition("@")
+    penalty = _ratio(in_fp32, series) if best.precision == "fp64" else None
+    speed_up = _ratio(series, on_cpu) if best.backend != "cpu" else None
+    return (
+        f"{name}\n({digest[:6]})" if digest else name,  # On one line, the table would not fit 80 columns.
+        best.backend,
+        best.precision,
+        format_rate(_rate(best), best.unit or ""),
+        _size(best.size),
+        format_si(best.end_to_end_seconds, "s") if best.end_to_end_seconds else "",
+        _odds(penalty) if penalty else "",
+        f"{float(f'{speed_up:.3g}'):,g}×" if speed_up else "",
+    )
 
 
 def _rate(result: Result) -> float:
@@ -116,8 +108,7 @@ def _notes(run: Run) -> Iterator[tuple[str, str]]:
 
 def _details(result: Result) -> Iterator[str]:
     if result.workload in DIAGNOSTICS and result.check and result.rate:
-        rate = format_rate(result.rate, result.unit or "")
-        yield f"ok, {_name([result])}: {result.check.method}, at {rate}"
+        yield f"ok, {_name([result])}: {result.check.method}"
     if result.sustained and result.work:
         held, unit = result.sustained, result.unit or ""
         power = f", at {held.joules / held.seconds:.0f} W" if held.joules else ""
