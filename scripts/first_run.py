@@ -18,7 +18,8 @@ from platformdirs import user_data_path
 
 HOST = "127.0.0.1"
 START_DEADLINE = 60
-GPUAGENT, GPUBOARD = (str(Path(sysconfig.get_path("scripts"), name)) for name in ("gpuagent", "gpuboard"))
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+GPUAGENT, GPUBOARD = str(SCRIPTS / "gpuagent"), str(SCRIPTS / "gpuboard")
 
 
 def main() -> None:
@@ -39,7 +40,8 @@ def main() -> None:
     with running(serve, environment) as server:
         wait_until_listening(server, port)
         measure(url, create_token(environment), run_options)
-        say(f"\nThe dashboard is at {url}. Ctrl-C stops it.")
+        say(f"\nThe commands gpuagent and gpuboard are in {SCRIPTS}.")
+        say(f"The dashboard is at {url}. Ctrl-C stops it.")
         if not options.no_browser and has_a_screen():
             webbrowser.open(url)
         sys.exit(wait(server))

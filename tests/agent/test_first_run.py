@@ -10,7 +10,7 @@ import psutil
 
 from gpuagent.outbox import Outbox
 from gpuagent.settings import load_settings, save_login
-from tests.agent.support import ONE_CASE, ROOT, ScriptedServer, a_run
+from tests.agent.support import ONE_CASE, ROOT, SCRIPTS, ScriptedServer, a_run, execute
 
 
 def visit(port, environment):
@@ -44,3 +44,10 @@ def test_each_start_shows_a_new_run_and_leaves_the_labs_set_up_alone(tmp_path):
     assert counts == [1, 2]
     assert (load_settings().server, load_settings().token) == (lab.url, "the-labs-token")
     assert (len(outbox.queued()), lab.requests) == (1, [])
+
+
+def test_a_mistyped_database_is_not_started_unnoticed(tmp_path):
+    assert "There is no database" in execute(SCRIPTS / "gpuboard", "token", "list").stderr
+    created = execute(SCRIPTS / "gpuboard", "token", "create", "lab", "--scope", "submit")
+    assert created.stderr == f"Starting a new database at {tmp_path / 'own.db'}.\n"
+    assert re.fullmatch(r"gpb_\w+\n", created.stdout)

@@ -41,8 +41,10 @@ def open_store(*, create: bool = False) -> Iterator[Store]:
 
     address = read_settings().database_url
     database = Database(address)
-    if not create and database.file and not database.file.exists():
-        raise Problem(404, f"There is no database at {database}. Check GPUBOARD_DATABASE_URL.")
+    if database.file and not database.file.exists():
+        if not create:
+            raise Problem(404, f"There is no database at {database}. Check GPUBOARD_DATABASE_URL.")
+        say(f"Starting a new database at {database}.")
     try:
         with Store(address) as store:
             yield store

@@ -105,5 +105,7 @@ def _greeting(settings: Settings, database: str, secret: str | None) -> str:
         "                   gpuagent submit",
     ]
     if settings.on_loopback and not settings.url:
-        lines.append("Only this machine can reach that address. To serve a lab, add --host 0.0.0.0.")
+        lines.append("Only this machine can reach that address. docs/deployment.md opens it to a lab.")
+    elif not settings.on_loopback and not address.startswith("https:"):
+        lines.append("Without HTTPS, tokens cross the network unencrypted. docs/deployment.md sets it up.")
     return "\n".join(lines)

@@ -34,7 +34,7 @@ def list_() -> None:
     """Show every token's name, scope and state."""
     from gpuboard.store.tokens import list_tokens
 
-    with open_store(create=True) as store:
+    with open_store() as store:
         rows = [(t.name, t.scope, t.created_at, t.revoked_at) for t in list_tokens(store)]
     show_table(("Name", "Scope", "Created", "Revoked"), rows)
 
