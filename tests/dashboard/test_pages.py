@@ -154,3 +154,20 @@ def test_no_accepted_run_breaks_a_page_or_its_json(shared_service, run):
     for case in service.get("/compare", card=cards)["cases"]:
         if (case["workload"], case["precision"]) == tuple(task.values()):
             page(service, "/compare", card=cards, workload=case["workload"])
+
+
+def test_an_imported_curve_is_named_as_such_and_a_transfer_meets_no_cpu(service):
+    imported = make_result(backend="other", implementation="MATLAB", checked=False)
+    own = make_run(results=[make_result(), make_result("upload", rate=1e10)])
+    store_runs(service.store, [own, make_run(machine="elsewhere", results=[imported])])
+    cards = ["geforce-gtx-960m", "l4"]
+    gemm = page(service, "/compare", card=cards)
+    names = [trace.get("name") for figure in figures(gemm) for trace in figure["data"]]
+    assert "GeForce GTX 960M, MATLAB (imported)" in names
+    assert "worth it?" in gemm
+    assert "worth it?" not in page(service, "/compare", card=cards, workload="upload")
+
+
+def test_a_ceiling_per_dollar_reads_as_an_upper_bound(service):
+    html = page(service, "/", precision="fp64", origin="spec", by="dollar", price="geforce-gtx-580:25")
+    assert "≤ 7.91 GFLOP/s per $" in html

@@ -1,20 +1,21 @@
 """What the ranking, comparison and card pages draw in the same way."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle
 
 from gpuagent.report import format_rate
 from gpuboard.analysis import wording
 from gpuboard.analysis.contrasts import Curve
 from gpuboard.analysis.ranking_rows import Metric, Row, value_text
 from gpuboard.analysis.rates import Rate
-from gpuboard.web.charts import Axis, Bar, Chart, Line, line_chart
+from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, line_chart
 from gpuboard.web.colours import card_colour
 
 _MOST_SIZE_TICKS = 12
 
 
 def unit_symbol(unit: str | None) -> str:
-    """ "flop" gives "FLOP/s"."""
+    """Such as FLOP/s for flop."""
     return format_rate(1, unit or "work").partition(" ")[2]
 
 
@@ -55,7 +56,7 @@ def row_bar(row: Row, metric: Metric) -> Bar:
 def size_chart(
     title: str, curves: Sequence[Curve], name_of: Callable[[Curve], str], unit: str | None, json_url: str
 ) -> Chart:
-    lines = []
+    lines, dashes = [], {curve.card: cycle(DASHES) for curve in curves}
     for curve in curves:
         software = wording.software_text(curve.backend, curve.implementation)
         points = zip(curve.sizes, curve.rates, strict=True)
@@ -63,7 +64,7 @@ def size_chart(
             f"{software}, {curve.origin}; N = {size}: {format_rate(rate, unit or '')}"
             for size, rate in points
         ]
-        colour, dash = card_colour(curve.card), _dash(curve, curves)
+        colour, dash = card_colour(curve.card), next(dashes[curve.card])
         lines.append(
             Line(name_of(curve), curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details)
         )
@@ -76,9 +77,3 @@ def size_chart(
     rates = [rate for curve in curves for rate in curve.rates]
     y = Axis(unit_symbol(unit), log=max(rates) > 30 * min(rates), from_zero=True)
     return line_chart(title, lines, Axis("Size N", log=True, ticks=ticks), y, json_url, names_one=True)
-
-
-def _dash(curve: Curve, curves: Sequence[Curve]) -> str:
-    """A card's curves share its colour, so each has its own dashes."""
-    dashes = ("solid", "dot", "dash", "dashdot", "longdash")
-    return dashes[[other for other in curves if other.card == curve.card].index(curve) % len(dashes)]

@@ -46,6 +46,7 @@ def comparison_page(request: Request, lab: CurrentLab, query: Annotated[PageQuer
         workloads=workloads,
         workload=query.workload,
         detailed=detailed,
+        is_transfer=query.workload in TRANSFERS,
         cpus=cpu_cards(lab),
         cpu_command=_cpu_command(detailed, has_cpu=comparison.cpu is not None),
     )
@@ -57,7 +58,7 @@ def _cpu_command(cases: list[Case], *, has_cpu: bool) -> str | None:
         size for case in cases for curve in case.curves if curve.backend != "cpu" for size in curve.sizes
     ]
     workload = cases[0].workload
-    if not sizes or workload not in WORKLOADS or workload in TRANSFERS:
+    if not sizes or workload not in WORKLOADS:
         return None
     return "gpuagent submit --backend cpu" + (
         f" --workload {workload} --size {min(sizes)}" if has_cpu else ""

@@ -15,8 +15,8 @@ class ComparisonCharts:
         self._json_url = json_url
         self._names = {card.slug: card.name for card in comparison.cards}
 
-    def _name(self, slug: str, origin: str) -> str:
-        return self._names[slug] + ("" if origin == "measured" else f" ({origin})")
+    def _name(self, slug: str, origin: str, detail: str = "") -> str:
+        return self._names[slug] + detail + ("" if origin == "measured" else f" ({origin})")
 
     def rates(self, case: Case) -> Chart | None:
         if case.unit is None:
@@ -61,9 +61,8 @@ class ComparisonCharts:
 
     def sizes(self, case: Case) -> Chart | None:
         def name_of(curve: Curve) -> str:
-            if curve in firsts.values():
-                return self._name(curve.card, curve.origin)
-            return f"{self._names[curve.card]}, {wording.software_text(curve.backend, curve.implementation)}"
+            software = wording.software_text(curve.backend, curve.implementation)
+            return self._name(curve.card, curve.origin, "" if curve in firsts.values() else f", {software}")
 
         firsts = {curve.card: curve for curve in reversed(case.curves)}
         # With many cards, a second line for each would hide the first. The table has them all.
@@ -75,28 +74,17 @@ class ComparisonCharts:
         on_cuda = {curve.card for curve in case.curves if curve.backend == "cuda" and curve.ratio is None}
         bars: dict[str, Bar] = {}
         for curve in case.curves:
-            if (
-                curve.backend == "opencl"
-                and curve.ratio
-                and curve.card in on_cuda
-                and curve.origin != "imported"
-            ):
-                text = f"{curve.origin} · {wording.percent(curve.ratio)}"
-                detail = (
-                    f"{wording.software_text(curve.backend, curve.implementation)}, N = {curve.ratio_size}"
-                )
-                bar = Bar(
-                    self._names[curve.card],
-                    curve.ratio * 100,
-                    text,
-                    card_colour(curve.card),
-                    curve.origin,
-                    detail,
-                    100,
-                )
-                bars.setdefault(curve.card, bar)
+            is_own_opencl = curve.backend == "opencl" and curve.origin != "imported"
+            if is_own_opencl and curve.ratio and curve.card in on_cuda:
+                bars.setdefault(curve.card, self._share_bar(curve, curve.ratio))
         title = f"{_title(case)}: OpenCL against CUDA"
         return bar_chart(title, list(bars.values()), "% of the CUDA rate", self._json_url) if bars else None
+
+    def _share_bar(self, curve: Curve, share: float) -> Bar:
+        text = f"{curve.origin} · {wording.percent(share)}"
+        detail = f"{wording.software_text(curve.backend, curve.implementation)}, N = {curve.ratio_size}"
+        name, colour = self._names[curve.card], card_colour(curve.card)
+        return Bar(name, share * 100, text, colour, curve.origin, detail, limit=100)
 
     def cpu(self, case: Case) -> Chart | None:
         bars = []

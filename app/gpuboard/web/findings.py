@@ -15,15 +15,13 @@ from gpuboard.analysis.findings.finding import CASES, TITLES, Evidence, Finding,
 from gpuboard.analysis.wording import counted, listing
 from gpuboard.api.findings import CurrentWatcher, FindingFilter
 from gpuboard.watcher import Board
-from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
+from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, bar_chart, line_chart
 from gpuboard.web.colours import NEUTRAL, card_colour
 from gpuboard.web.rendering import render
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 
 PAGE_SIZE = 10
-# Lines of one card share its colour.
-_DASHES = ("solid", "dash", "dot", "dashdot", "longdash", "longdashdot")
 
 
 class PageParameters(FindingFilter):
@@ -110,7 +108,7 @@ def _chart(finding: Finding) -> Chart:
         )
     lines = [
         Line(trace.name, trace.times, trace.values, card_colour(trace.card), dash=dash)
-        for trace, dash in zip(evidence.traces, cycle(_DASHES))
+        for trace, dash in zip(evidence.traces, cycle(DASHES))
     ]
     marks = [(mark.at, mark.label) for mark in evidence.marks]
     return line_chart(evidence.title, lines, Axis(), _axis(evidence), address, evidence.note, marks, 240)

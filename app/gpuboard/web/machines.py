@@ -12,7 +12,7 @@ from gpuagent.report import MAX_NAME_LENGTH, format_rate
 from gpuboard.access import CurrentLab, CurrentStore, reader
 from gpuboard.analysis import wording
 from gpuboard.analysis.fleet import Fleet, view_fleet
-from gpuboard.analysis.history import History, MachineQuery, view_machine
+from gpuboard.analysis.history import History, MachineQuery, Point, view_machine
 from gpuboard.analysis.rates import Task
 from gpuboard.api.findings import CurrentWatcher
 from gpuboard.lab import DeviceRecord
@@ -27,6 +27,7 @@ from gpuboard.web.rendering import render
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 
 _CHARTED_CARDS = 5
+_COUNTED = ("clean", "flagged")
 _LISTED_RUNS = 20
 _MARKED_CHANGES = 20
 _CONTACT_AGES = {
@@ -107,40 +108,41 @@ def _contact(fleet: Fleet, now: datetime, json_url: str) -> Chart:
 
 
 def _history(history: History, device: DeviceRecord, json_url: str) -> Chart | None:
-    lines = []
-    for name, counted in (("Results", True), ("Left out of rankings", False)):
-        points = [p for p in history.points if p.rate and (p.verdict in ("clean", "flagged")) == counted]
-        details = [
-            "; ".join(
-                (
-                    f"{p.at:%Y-%m-%d %H:%M} UTC",
-                    format_rate(p.rate or 0, history.unit or "work"),
-                    p.verdict,
-                    *p.flags,
-                )
-            )
-            for p in points
-        ]
-        colour, mode = (card_colour(device.card.slug), "lines+markers") if counted else (NEUTRAL, "markers")
-        times, rates, urls = (
-            [p.at for p in points],
-            [p.rate for p in points],
-            [f"/runs/{p.run}" for p in points],
-        )
-        lines += (
-            [Line(name, times, rates, colour, device.origin, mode, details=details, urls=urls)]
-            if points
-            else []
-        )
-    if not lines:
+    rated = [point for point in history.points if point.rate]
+    counted = [point for point in rated if point.verdict in _COUNTED]
+    left_out = [point for point in rated if point.verdict not in _COUNTED]
+    if not rated:
         return None
+    styles = (
+        (counted, "Results", card_colour(device.card.slug), "lines+markers"),
+        (left_out, "Left out of rankings", NEUTRAL, "markers"),
+    )
+    lines = [
+        Line(
+            name=name,
+            x=[point.at for point in points],
+            y=[point.rate for point in points],
+            colour=colour,
+            origin=device.origin,
+            mode=mode,
+            details=[_detail(point, history.unit) for point in points],
+            urls=[f"/runs/{point.run}" for point in points],
+        )
+        for points, name, colour, mode in styles
+        if points
+    ]
     software = wording.software_text(history.backend, history.implementation)
     task = Task(history.workload, history.precision)
     title = f"{task.title}, {software}, N = {wording.size_text(history.size)}"
     marks = [(change.at, ", ".join(change.what)) for change in history.changes[-_MARKED_CHANGES:]]
-    unrated = sum(point.rate is None for point in history.points)
+    unrated = len(history.points) - len(rated)
     caption = "A point opens its run." + (
         f" {wording.counted(unrated, 'run')} gave no rate." if unrated else ""
     )
     y = Axis(unit_symbol(history.unit), from_zero=True)
     return line_chart(title, lines, Axis("Time, UTC"), y, json_url, caption, marks)
+
+
+def _detail(point: Point, unit: str | None) -> str:
+    rate = format_rate(point.rate or 0, unit or "work")
+    return "; ".join((f"{point.at:%Y-%m-%d %H:%M} UTC", rate, point.verdict, *point.flags))

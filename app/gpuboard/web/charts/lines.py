@@ -9,6 +9,8 @@ from gpuboard.web.charts.axes import Axis, X, axis_layout
 from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened
 from gpuboard.web.colours import NEUTRAL
 
+# The lines of one card share its colour, and differ by these.
+DASHES = ("solid", "dot", "dash", "dashdot", "longdash", "longdashdot")
 _LETTER_WIDTH, _LETTER_HEIGHT = 0.018, 0.025  # As shares of an axis.
 _RULE = RULE | {"yref": "paper", "y0": 0, "y1": 1}
 _RULE_LABEL = {

@@ -25,7 +25,7 @@ function theme(scale) {
       legend: { font: { size: size * 0.92 } },
       annotationdefaults: { font: quiet },
       xaxis: axis,
-      yaxis: axis,
+      yaxis: { ...axis, ticklabelstandoff: 5 * scale },
     },
   };
 }
