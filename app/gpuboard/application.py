@@ -59,6 +59,8 @@ def create_worker() -> FastAPI:
     app = create_app(Settings())
     # The collector would otherwise walk every imported module now and then, for tens of milliseconds.
     gc.freeze()
+    # One run makes a few thousand short-lived objects, which a lower threshold would take for lasting ones.
+    gc.set_threshold(10_000)
     return app
 
 

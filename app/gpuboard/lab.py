@@ -173,7 +173,7 @@ class RunRecord:
     verdicts: tuple[Verdict, ...]  # One for each of run.results.
 
 
-@dataclass(slots=True)
+@dataclass
 class HistoryPoint:
     run: UUID
     started_at: datetime

@@ -134,6 +134,11 @@ def test_metrics_give_open_findings_and_last_contact(service):
             "This run is within 3% of the median of 3 other GeForce GTX 960M devices, "
             "but 10% slower on FFT (CUDA).",
         ),
+        (
+            [make_result(rate=8e9, flags=["cpu_busy"]), make_result("fft", rate=5e9, flags=["cpu_busy"])],
+            "This run is 20% slower than the median of 3 other GeForce GTX 960M devices, "
+            "and 50% slower on FFT. In most cases, other programs were using the CPU.",
+        ),
         ([make_result(rate=5e9, flags=["contended"])], None),
         ([make_result(status="failed")], None),
     ],

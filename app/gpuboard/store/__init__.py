@@ -8,12 +8,11 @@ from typing import NamedTuple, Self
 from sqlalchemy import Connection, update
 
 from gpuboard.lab import Lab, MachineRecord
-from gpuboard.store.database import Database
+from gpuboard.store.database import Database, update_returning
 from gpuboard.store.schema import migrate
 from gpuboard.store.snapshot import SavedDevice, Snapshot, advance, empty_snapshot, read_revisions, refresh
 from gpuboard.store.tables import state
 
-# No statement here uses RETURNING: the SQLite of Red Hat 9 and its kin is too old for it.
 _NEXT_REVISION = update(state).values(revision=state.c.revision + 1)
 _NEXT_SETTINGS = _NEXT_REVISION.values(settings_revision=state.c.revision + 1)
 
@@ -61,8 +60,8 @@ class Store:
     def change(self, *, settings: bool = False, dry_run: bool = False) -> Iterator[Change]:
         """One writer at a time across all processes. `settings` means tokens, prices or matches."""
         with self.database.write() as db:
-            db.execute(_NEXT_SETTINGS if settings else _NEXT_REVISION)
-            yield Change(db, read_revisions(db)[0])
+            statement = _NEXT_SETTINGS if settings else _NEXT_REVISION
+            yield Change(db, update_returning(db, statement, state.c.revision))
             if dry_run:
                 db.rollback()
 

@@ -11,7 +11,19 @@ from typing import Any
 
 import filelock
 import orjson
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    Engine,
+    Table,
+    Update,
+    create_engine,
+    event,
+    exc,
+    make_url,
+    select,
+)
 
 from gpuboard.errors import Problem
 
@@ -132,6 +144,14 @@ def _ping_when_idle(engine: Engine) -> None:
                 engine.dialect.do_ping(connection)
             except connection.Error as error:
                 raise exc.InvalidatePoolError from error
+
+
+def update_returning(db: Connection, statement: Update, column: Column[int]) -> int:
+    """For a table of one row. The SQLite of Red Hat 9 and its kin is too old for RETURNING."""
+    if db.dialect.name == "sqlite":
+        db.execute(statement)
+        return db.execute(select(column)).scalar_one()
+    return db.execute(statement.returning(column)).scalar_one()
 
 
 def append_rows(

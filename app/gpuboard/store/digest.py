@@ -33,11 +33,12 @@ def counts(run: report.Run) -> tuple[int | None, int]:
 
 def pack(run: report.Run) -> bytes:
     measured = _measured(run)[:MAX_SERIES]
+    unmeasured = [result for result in run.results if result.status != "ok" and result.checked]
     mishaps = [
         (result.key, status, (result.reason or "")[:_REASON_LENGTH])
         for status in ("wrong", "failed", "skipped")
-        for result in run.results
-        if result.checked and result.status == status
+        for result in unmeasured
+        if result.status == status
     ][:MAX_SERIES]
     fields = (
         orjson.dumps([result.key for result in measured]).decode(),
@@ -79,9 +80,10 @@ def _log_rate(result: report.Result) -> float | None:
 
 def _conditions(device: report.Device, results: list[report.Result]) -> Conditions:
     readings = [result.telemetry for result in results if result.telemetry]
+    throttles = [reading.throttle for reading in readings if reading.throttle]
 
     def share(*reasons: str) -> float | None:
-        throttled = sum(any(reason in reading.throttle for reason in reasons) for reading in readings)
+        throttled = sum(any(reason in throttle for reason in reasons) for throttle in throttles)
         return round(throttled / len(readings), 3) if readings else None
 
     # An idle link saves power by slowing down, so only the best reading shows what it can do.

@@ -1,6 +1,9 @@
 """One series of one device over time."""
 
-from sqlalchemy import bindparam, select
+from functools import cache
+
+import orjson
+from sqlalchemy import Text, bindparam, cast, select
 
 from gpuboard.lab import HistoryPoint, Series
 from gpuboard.store import Store
@@ -11,7 +14,8 @@ _LATEST = (
     select(
         *runs.c["id", "started_at"],
         *results.c["verdict", "rate", "flags"],
-        *runs.c["driver", "os", "software"],
+        *runs.c["driver", "os"],
+        cast(runs.c.software, Text),
     )
     .join_from(runs, results, results.c.run == runs.c.seq)
     .where(runs.c.device == bindparam("device"), runs.c.retracted_at.is_(None))
@@ -26,7 +30,8 @@ def series_history(store: Store, device: int, series: Series, limit: int = 200) 
     case = dict(zip(_CASE, (*series[:6], series.origin != "imported"), strict=True))
     with store.database.read() as db:
         rows = db.execute(_LATEST, case | {"device": device, "limit": limit}).all()
+    parse = cache(orjson.loads)  # Few runs differ in their software.
     return [
-        HistoryPoint(run, started_at, verdict, rate, flags.split(), driver, os, software)
+        HistoryPoint(run, started_at, verdict, rate, flags.split(), driver, os, parse(software))
         for run, started_at, verdict, rate, flags, driver, os, software in reversed(rows)
     ]

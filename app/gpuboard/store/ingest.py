@@ -6,24 +6,31 @@ from datetime import UTC, datetime
 from typing import Any
 
 from isal import isal_zlib as zlib
-from sqlalchemy import Connection, CursorResult, bindparam, insert, select, text, update
+from sqlalchemy import Connection, CursorResult, Row, bindparam, insert, select, text, update
 
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.lab import MachineRecord
-from gpuboard.store import Change, digest
+from gpuboard.store import Change, digest, tables
 from gpuboard.store.database import append_rows
 from gpuboard.store.entries import Entry, entries_of, is_imported
-from gpuboard.store.matching import corrected, read_matches
+from gpuboard.store.matching import corrected
 from gpuboard.store.reference import reference_runs
 from gpuboard.store.snapshot import SavedDevice
 from gpuboard.store.states import DeviceState, MachineState
-from gpuboard.store.tables import devices, documents, machines, results, runs
+from gpuboard.store.tables import devices, documents, machines, matches, results, runs
 
-_EXISTING = select(runs.c.device, documents.c.body).join(documents).where(runs.c.id == bindparam("id"))
+# Three look-ups in one, since each is a round trip to Postgres. `state` supplies the one row.
+_KNOWN = select(
+    *runs.c["seq", "device"], matches.c.card, *machines.c["state", "alias", "retired_at"]
+).select_from(
+    tables.state.outerjoin(runs, runs.c.id == bindparam("run"))
+    .outerjoin(matches, matches.c.identity == bindparam("identity"))
+    .outerjoin(machines, machines.c.id == bindparam("machine"))
+)
+_BODY = select(documents.c.body).where(documents.c.run == bindparam("run"))
 _DEVICES = select(devices).where(devices.c.id == bindparam("id")).order_by(devices.c.revision.desc())
-_MACHINE = select(machines).where(machines.c.id == bindparam("id"))
 _SAVE_DEVICE = update(devices).where(devices.c.key == bindparam("device"))
 _SAVE_MACHINE = update(machines).where(machines.c.id == bindparam("machine"))
 _ADD_RUN, _ADD_DOCUMENT = insert(runs), insert(documents)
@@ -51,6 +58,11 @@ def parse_stored(body: bytes) -> report.Run:
     return report.read_run(zlib.decompress(body))
 
 
+def read_body(db: Connection, seq: int) -> bytes:
+    body: bytes = db.execute(_BODY, {"run": seq}).scalar_one()
+    return body
+
+
 def ingest(
     change: Change,
     run: report.Run,
@@ -59,24 +71,24 @@ def ingest(
     received_at: datetime | None = None,
 ) -> Stored:
     """`body` is the compressed document that `run` was parsed from."""
-    db = change.db
-    if existing := db.execute(_EXISTING, {"id": run.id}).first():
-        if existing.body != body and parse_stored(existing.body) != run:
+    db, identity = change.db, catalog.identify(run.device)
+    known = db.execute(_KNOWN, {"run": run.id, "identity": identity.slug, "machine": run.machine.id}).one()
+    if known.seq is not None:
+        if (stored := read_body(db, known.seq)) != body and parse_stored(stored) != run:
             raise Problem(409, f"Run {run.id} is already stored with other content.", field="id")
-        return Stored(existing.device)
+        return Stored(known.device)
     if run.id in reference_runs():
         raise Problem(409, f"Run {run.id} is a reference run that ships with gpuboard.", field="id")
 
     received_at = received_at or datetime.now(UTC)
-    identity = catalog.identify(run.device)
-    entries = entries_of(run, corrected(identity, read_matches(db)))
+    entries = entries_of(run, corrected(identity, {identity.slug: known.card}))
     device, packed = find_device(change, run, identity.slug)
     state = DeviceState.unpack(packed) if packed else DeviceState()
     familiar = state.has_tried(entries)
     state.add_run(run)
     state.add_entries(run.started_at, entries)
     save_device(change, device, state)
-    machine = _note_machine(change, run, received_at)
+    machine = _note_machine(change, run, received_at, known)
 
     row = describe(run) | {"device": device, "token": token, "received_at": received_at}
     seq = _new_key(db.execute(_ADD_RUN, row))
@@ -140,15 +152,16 @@ def save_machine(change: Change, machine_id: str, **values: object) -> None:
     change.db.execute(_SAVE_MACHINE, {"machine": machine_id, "revision": change.revision, **values})
 
 
-def _note_machine(change: Change, run: report.Run, received_at: datetime) -> MachineRecord:
-    known = change.db.execute(_MACHINE, {"id": run.machine.id}).first()
-    state = MachineState.unpack(known.state) if known else MachineState()
+def _note_machine(
+    change: Change, run: report.Run, received_at: datetime, known: Row[*tuple[Any, ...]]
+) -> MachineRecord:
+    state = MachineState.unpack(known.state) if known.state else MachineState()
     if state.withdrawn:
         state = MachineState()
     state.add_run(run, received_at)
-    if known:
+    if known.state:
         save_machine(change, run.machine.id, state=state.pack())
-        return state.record(run.machine.id, known.alias, known.retired_at)
-    row = {"id": run.machine.id, "revision": change.revision, "state": state.pack()}
-    change.db.execute(insert(machines), row)
-    return state.record(run.machine.id, None, None)
+    else:
+        row = {"id": run.machine.id, "revision": change.revision, "state": state.pack()}
+        change.db.execute(insert(machines), row)
+    return state.record(run.machine.id, known.alias, known.retired_at)

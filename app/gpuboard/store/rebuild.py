@@ -11,7 +11,7 @@ from gpuboard.store import Change, ingest
 from gpuboard.store.entries import Entry, entries_of
 from gpuboard.store.matching import corrected, read_matches
 from gpuboard.store.states import DeviceState, MachineState
-from gpuboard.store.tables import documents, results, runs
+from gpuboard.store.tables import results, runs
 
 ENTRY_COLUMNS = [results.c[name] for name in Entry._fields]
 _STANDING = runs.c.retracted_at.is_(None)
@@ -25,7 +25,7 @@ def refile(change: Change, which: ColumnElement[bool]) -> int:
     ).all()
     devices = {row.device for row in rows}
     for row in rows:
-        run = ingest.parse_stored(_body(db, row.seq))
+        run = ingest.parse_stored(ingest.read_body(db, row.seq))
         identity = catalog.identify(run.device)
         device, _ = ingest.find_device(change, run, identity.slug)
         devices.add(device)
@@ -50,7 +50,7 @@ def _device_state(db: Connection, key: int) -> DeviceState | None:
         return None
     state = DeviceState()
     for row in _telling(history):
-        state.add_run(ingest.parse_stored(_body(db, row.seq)))
+        state.add_run(ingest.parse_stored(ingest.read_body(db, row.seq)))
     state.run_count = len(history)
     started_at = {row.seq: row.started_at for row in history}
     query = select(results.c.run, *ENTRY_COLUMNS).where(
@@ -65,7 +65,7 @@ def _machine_state(db: Connection, machine_id: str) -> MachineState:
     standing = _history(db, (runs.c.machine == machine_id) & _STANDING)
     state = MachineState(withdrawn=not standing)
     for row in _telling(standing or _history(db, runs.c.machine == machine_id)):
-        state.add_run(ingest.parse_stored(_body(db, row.seq)), row.received_at)
+        state.add_run(ingest.parse_stored(ingest.read_body(db, row.seq)), row.received_at)
     return state
 
 
@@ -83,8 +83,3 @@ def _telling(history: list[Row[*tuple[Any, ...]]]) -> list[Row[*tuple[Any, ...]]
         *[row for row in history if row.statuses][-1:],
         *[row for row in history if not row.imported][-1:],
     ]
-
-
-def _body(db: Connection, seq: int) -> bytes:
-    body: bytes = db.execute(select(documents.c.body).where(documents.c.run == seq)).scalar_one()
-    return body

@@ -59,9 +59,9 @@ def refresh(db: Connection, old: Snapshot, revisions: tuple[int, int]) -> Snapsh
         prices = {row.card: row.usd for row in db.execute(select(tables.prices))}
         old = Snapshot(replace(old.lab, prices=prices), settings_revision, _live_tokens(db), read_matches(db))
     after = {"after": old.lab.revision}
-    devices = db.execute(_CHANGED_DEVICES, after).all()
+    devices = db.execute(_CHANGED_DEVICES, after)
     # Machines are read last and never deleted, so every device finds its own.
-    machines = db.execute(_CHANGED_MACHINES, after).all()
+    machines = db.execute(_CHANGED_MACHINES, after)
     return advance(
         old,
         revision,

@@ -3,11 +3,12 @@
 import heapq
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from operator import attrgetter
 
 from gpuagent import report
-from gpuboard.analysis.figures import Series, across_devices
+from gpuboard.analysis.figures import DOUBTFUL_FLAGS, Series, across_devices
 from gpuboard.analysis.findings import twins, words
 from gpuboard.analysis.rates import TRANSFERS
 from gpuboard.analysis.wording import BACKENDS
@@ -35,38 +36,47 @@ def standing(lab: Lab, device: DeviceRecord, run: report.Run) -> str | None:
         MOST_TWINS, (other for other in others if other.figures), key=lambda other: other.last_run_at
     )
     name = device.card.name
-    if shown:
-        figures = across_devices([other.figures for other in shown])
-        if gaps := _gaps(run, {series: math.log(figure.rate) for series, figure in figures.items()}):
-            median = f"the median of {len(shown)} other {name} devices"
-            return _sentence(gaps, median if len(shown) > 1 else f"the lab's other {name}")
+    figures = across_devices([other.figures for other in shown]) if shown else {}
+    if gaps := _gaps(run, {series: figure.rate for series, figure in figures.items()}):
+        median = f"the median of {len(shown)} other {name} devices"
+        return _sentence(run, gaps, median if len(shown) > 1 else f"the lab's other {name}")
     reference = twins.reference_of(lab, device.card.slug)
     gaps = _gaps(
-        run, {series: rate for series, rate in reference.items() if series.workload not in TRANSFERS}
+        run, {one: math.exp(rate) for one, rate in reference.items() if one.workload not in TRANSFERS}
     )
-    return _sentence(gaps, f"the reference run of the {name}") if gaps else None
+    return _sentence(run, gaps, f"the reference run of the {name}") if gaps else None
 
 
 def _gaps(run: report.Run, expected: Mapping[Series, float]) -> Gaps:
     """The mean log ratio at the largest sizes that both sides have. A shared card says nothing of itself."""
-    largest = {
-        (result.workload, result.precision, result.backend): math.log(rate) - usual
-        for result in sorted(run.results, key=lambda result: result.size)
-        if result.checked
-        and "contended" not in result.flags
-        and (rate := result.rate)
-        and (usual := expected.get(Series(*result.key, "measured")))
-    }
-    gaps = defaultdict(list)
-    for (workload, _, backend), gap in largest.items():
-        gaps[workload, backend].append(gap)
-    return {part: statistics.fmean(ratios) for part, ratios in gaps.items()}
+    gaps: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for result in sorted(run.results, key=attrgetter("size"), reverse=True):
+        by_precision = gaps[result.workload, result.backend]
+        if result.precision in by_precision or not result.checked or "contended" in result.flags:
+            continue
+        if (rate := result.rate) and (usual := expected.get(Series(*result.key, "measured"))):
+            by_precision[result.precision] = math.log(rate / usual)
+    return {part: statistics.fmean(ratios.values()) for part, ratios in gaps.items() if ratios}
 
 
-def _sentence(gaps: Gaps, others: str) -> str:
+def _sentence(run: report.Run, gaps: Gaps, others: str) -> str:
     overall = statistics.median_high(gaps.values())
     relation = "within 3% of" if abs(overall) < _LEVEL else f"{words.speed(overall)} than"
-    return f"This run is {relation} {others}{_exception(gaps, min(overall, 0) - twins.LEAST_GAP)}."
+    exception = _exception(gaps, min(overall, 0) - twins.LEAST_GAP)
+    if exception:
+        exception = f", {'and' if overall <= -_LEVEL else 'but'} {exception}"
+    excuse = _excuse(run) if exception or overall <= -_LEVEL else ""
+    return f"This run is {relation} {others}{exception}.{excuse}"
+
+
+def _excuse(run: report.Run) -> str:
+    """The commonest of the flags that slow a result, if most results have it."""
+    timed = [result for result in run.results if result.seconds]
+    counts = Counter(flag for result in timed for flag in result.flags if flag in DOUBTFUL_FLAGS)
+    for flag, count in counts.most_common(1):
+        if 2 * count > len(timed):
+            return f" In most cases, {report.FLAGS[flag]}."
+    return ""
 
 
 def _exception(gaps: Gaps, least: float) -> str:
@@ -76,5 +86,5 @@ def _exception(gaps: Gaps, least: float) -> str:
     if min(alike) >= least:
         return ""
     if max(alike) < least:
-        return f", but {words.speed(statistics.fmean(alike))} on {words.workload(workload)}"
-    return f", but {words.speed(min(alike))} on {words.workload(workload)} ({BACKENDS[backend]})"
+        return f"{words.speed(statistics.fmean(alike))} on {words.workload(workload)}"
+    return f"{words.speed(min(alike))} on {words.workload(workload)} ({BACKENDS[backend]})"
