@@ -11,6 +11,8 @@ from gpuboard.analysis.rates import CHECKED, HEADLINE_TASKS, ORIGINS, TIMED, Ori
 from gpuboard.analysis.speedups import at_size
 
 _MOST_NAMED = 3
+# One card's runs differ by about this much, so a smaller lead is none.
+_LEAD = 1.02
 
 
 class Duel(NamedTuple):
@@ -54,12 +56,10 @@ def _deciding_duels(cards: Sequence[Profile], sizes: Mapping[Task, int | None]) 
 
 
 def _timed_claim(duels: list[Duel], baseline: Profile) -> str:
-    beaten = {(duel.task, duel.card) for duel in duels if duel.ratio < 1}
-    entries = dict.fromkeys((duel.task, duel.card) for duel in duels)
-    # Cards timed at different sizes can beat each other in a ring, which leaves every one without a win.
-    wins = Counter(dict.fromkeys((card for _, card in entries), 0))
-    wins.update(card for task, card in entries if (task, card) not in beaten)
-    winner, won = wins.most_common(1)[0]
+    wins, unbeaten = _tally(duels, _LEAD), _tally(duels, 1 / _LEAD)
+    scores = {card: (wins[card], unbeaten[card] - wins[card]) for card in wins}
+    winner = max(scores, key=scores.__getitem__)
+    tied = [card for card in scores if scores[card] == scores[winner]]
     own = [duel for duel in duels if duel.card is winner]
     against = [duel for duel in own if duel.rival is baseline]
     if not against:
@@ -70,12 +70,26 @@ def _timed_claim(duels: list[Duel], baseline: Profile) -> str:
     cases = len({duel.task for duel in duels})
     name = _with_origins(winner, {duel.ours.origin for duel in own})
     rival = _with_origins(against[0].rival, {duel.theirs.origin for duel in against})
-    tied = [card for card, count in wins.items() if count == won]
+    record = _record(*scores[winner], cases)
     if len(tied) == 1 and len(against) == cases:
-        return f"The {name} is fastest in {_share(won, cases)}, at {span} the rate of the {rival}."
-    who = f"T{_names(tied)[1:]} are each" if len(tied) > 1 else f"The {name} is"
+        return f"The {name} is {record}, at {span} the rate of the {rival}."
+    who = f"T{_names(tied)[1:]} are{' each' * bool(wins[winner])}" if len(tied) > 1 else f"The {name} is"
     where = f"In {wording.counted(len(against), 'case')}, the" if len(against) < cases else "The"
-    return f"{who} fastest in {_share(won, cases)}. {where} {name} runs at {span} the rate of the {rival}."
+    return f"{who} {record}. {where} {name} runs at {span} the rate of the {rival}."
+
+
+def _tally(duels: list[Duel], least: float) -> dict[Profile, int]:
+    """For each card, the tasks in which it has at least this ratio to every rival."""
+    short = {(duel.task, duel.card) for duel in duels if duel.ratio < least}
+    counts = Counter(card for _, card in {(duel.task, duel.card) for duel in duels} - short)
+    # Cards timed at different sizes can beat each other in a ring, which leaves every one with none.
+    return {duel.card: counts[duel.card] for duel in duels}
+
+
+def _record(won: int, level: int, cases: int) -> str:
+    if level and not won:
+        return f"level in {_share(level, cases)}"
+    return f"fastest in {_share(won, cases)}" + (f" and level in {level}" if level else "")
 
 
 def _share(won: int, cases: int) -> str:

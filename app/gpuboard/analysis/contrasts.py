@@ -88,7 +88,8 @@ def _penalty(profile: Profile, workload: str) -> Penalty | None:
     pairs = [(rate, double[case]) for case, rate in single.items() if case in double]
     if not pairs:
         return None
-    fp32, fp64 = max(pairs, key=lambda pair: (pair[0].size or 0, pair[0].rate))
+    # CUDA and OpenCL can tie in one precision and not in the other, so the rate must not choose between them.
+    fp32, fp64 = max(pairs, key=lambda pair: (pair[0].size or 0, pair[0].backend != "opencl", pair[0].rate))
     return Penalty(workload, fp32.rate / fp64.rate, fp32.origin, fp32.method)
 
 

@@ -22,6 +22,8 @@ Verdict = Literal[
     "clean", "flagged", "skipped", "failed", "wrong", "contended", "impossible", "diagnostic", "retracted"
 ]
 
+COUNTED: tuple[Verdict, ...] = ("clean", "flagged")  # In figures.
+
 
 class Series(NamedTuple):
     workload: str
@@ -98,7 +100,7 @@ class Window:
     @property
     def gap(self) -> Gap | None:
         at, verdict, reason = self.latest
-        if verdict in ("clean", "flagged"):
+        if verdict in COUNTED:
             return None
         return Gap(verdict, reason or None, datetime.fromtimestamp(at, UTC))
 

@@ -8,7 +8,7 @@ from gpuboard.analysis import wording
 from gpuboard.analysis.profiles import Price, Profile, all_profiles, profile_of, tasks_of
 from gpuboard.analysis.ranking_rows import Group, LeftOut, Metric, RankingQuery, Row
 from gpuboard.analysis.ranking_summary import summarise
-from gpuboard.analysis.rates import ORIGINS, Origin, Rate
+from gpuboard.analysis.rates import ORIGINS, TRANSFERS, Origin, Rate
 from gpuboard.catalog import Card, names
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
@@ -55,7 +55,7 @@ def rank(lab: Lab, query: RankingQuery) -> Ranking:
             continue
         if figure and (row := _row(profile, query, figure, price)):
             rows.append(row)
-        if profile.measured_devices and "measured" in origins and not (row and row.group == "timed"):
+        if "measured" in origins and _is_expected(profile, query) and not (row and row.group == "timed"):
             unranked.append(LeftOut(card.slug, card.name, _why_unranked(profile, query, figure)))
     sought = {profile.card.slug for profile in profiles if _is_sought(profile.card, query)}
     rows = [row for row in _numbered(rows) if row.card in sought]
@@ -118,7 +118,7 @@ def _row(profile: Profile, query: RankingQuery, figure: Rate, price: Price | Non
     divisors = {
         "rate": 1,
         "watt": card.specs.watts,
-        "dollar": price.dollars if price else None,
+        "dollar": price.dollars / card.specs.gpus_per_board if price else None,
         "ceiling": ceiling.rate if ceiling else None,
     }
     if not (divisor := divisors[query.by]):
@@ -138,7 +138,13 @@ def _row(profile: Profile, query: RankingQuery, figure: Rate, price: Price | Non
         share_of_ceiling=figure.rate / ceiling.rate if ceiling else None,
         watts=card.specs.watts,
         price=price,
+        gpus_per_board=card.specs.gpus_per_board,
     )
+
+
+def _is_expected(profile: Profile, query: RankingQuery) -> bool:
+    """The lab's cards are, except a CPU in a ranking of transfers."""
+    return bool(profile.measured_devices) and not (profile.card.kind == "cpu" and query.workload in TRANSFERS)
 
 
 def _why_unranked(profile: Profile, query: RankingQuery, figure: Rate | None) -> str:

@@ -53,6 +53,7 @@ class Row:
     share_of_ceiling: float | None
     watts: float | None
     price: Price | None
+    gpus_per_board: int  # `figure` is of one GPU, and `price` buys them all.
 
 
 @dataclass(frozen=True)

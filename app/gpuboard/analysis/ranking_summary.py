@@ -41,6 +41,8 @@ def _lead(leader: Row, query: RankingQuery) -> str:
     claim = f"{scope}, the {leader.name} {_QUALITY[query.by]} {what}: {_value(leader, query)}"
     if query.by == "dollar" and leader.price:
         claim += f" at its {leader.price.basis} price".replace("its paid price", "the price paid")
+        if leader.gpus_per_board > 1:
+            claim += f", counting the board’s {leader.gpus_per_board} GPUs"
     return f"{claim}."
 
 

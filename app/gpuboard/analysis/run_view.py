@@ -4,6 +4,7 @@ from collections import Counter
 
 from gpuagent.report import format_rate
 from gpuboard.analysis import wording
+from gpuboard.analysis.figures import COUNTED
 from gpuboard.analysis.rates import Task, in_order
 from gpuboard.lab import RunRecord, Verdict
 
@@ -28,7 +29,7 @@ def _best_result(record: RunRecord) -> int | None:
     """The index of the first workload's fastest result, among those that count if any do."""
     results = record.run.results
     timed = [index for index, result in enumerate(results) if result.seconds]
-    timed = [index for index in timed if record.verdicts[index] in ("clean", "flagged")] or timed
+    timed = [index for index in timed if record.verdicts[index] in COUNTED] or timed
     if not timed:
         return None
     first = in_order(Task.of(results[index]) for index in timed)[0]
@@ -50,7 +51,7 @@ def summarise_run(record: RunRecord, card_name: str) -> str:
     total = wording.counted(len(run.results), "case")
     claim = f"The {card_name} completed {total if good == len(run.results) else f'{good} of {total}'}"
     index = _best_result(record)
-    if index is not None and record.verdicts[index] in ("clean", "flagged"):
+    if index is not None and record.verdicts[index] in COUNTED:
         best = run.results[index]
         claim += f", reaching {format_rate(best.rate or 0, best.unit or '')} at {Task.of(best).title}"
     trouble = [f"{counts[verdict]} {words}" for verdict, words in _TROUBLE.items() if counts[verdict]]

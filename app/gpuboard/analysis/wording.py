@@ -44,7 +44,7 @@ def fraction(penalty: float) -> str:
     """fp64 to fp32 as vendors write it: 1:24, or 1.10:1 where fp64 is the faster."""
     if penalty < 1:
         return f"{digits(1 / penalty)}:1"
-    return "1:" + (f"{penalty:.0f}" if penalty.is_integer() and penalty < 1000 else digits(penalty))
+    return "1:" + re.sub(r"\.0+$", "", digits(penalty))
 
 
 def dollars(amount: float) -> str:

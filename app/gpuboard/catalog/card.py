@@ -26,6 +26,7 @@ class Specs(BaseModel):
     bandwidth_gb_s: float | None = None
     watts: float | None = Field(None, description="Rated board power")
     launch_price: float | None = Field(None, description="US dollars")
+    gpus_per_board: int = Field(1, description="A price buys them all. The other facts are of one GPU")
     note: str | None = None
     sources: tuple[str, ...] = ()
 

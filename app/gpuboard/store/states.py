@@ -14,7 +14,7 @@ import orjson
 from isal import isal_zlib as zlib
 
 from gpuagent import report
-from gpuboard.analysis.figures import DOUBTFUL_FLAGS, FigureTable, Origin, Series, Window
+from gpuboard.analysis.figures import COUNTED, DOUBTFUL_FLAGS, FigureTable, Origin, Series, Window
 from gpuboard.catalog import Card
 from gpuboard.lab import DeviceRecord, MachineRecord
 from gpuboard.store.entries import Entry, is_imported
@@ -56,7 +56,7 @@ class DeviceState:
             outcome = (at, entry.verdict, entry.reason or "")
             window = self.windows.get(entry[:7]) or self.windows.setdefault(entry[:7], Window(outcome))
             burst = load = None
-            if entry.rate and entry.unit and entry.verdict in ("clean", "flagged"):
+            if entry.rate and entry.unit and entry.verdict in COUNTED:
                 doubts = entry.flags and " ".join(sorted(DOUBTFUL_FLAGS.intersection(entry.flags.split())))
                 burst = (at, entry.rate, entry.end_to_end_rate or 0, entry.watts or 0, entry.unit, doubts)
                 if entry.sustained_rate:
