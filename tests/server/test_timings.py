@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 
@@ -26,6 +27,7 @@ SAME = {
     "3 Nov 2026\t.02\tok\tGTX 960M\tgemm\tfp32\t2048\tMATLAB\tcafé\r"
     "25/10/2026\t1.234\t\tGTX 580\tfft\tfp64\t4 096\tArrayFire\r",
     "typed with spaces": "# by hand\n" + CLEAN.replace(",", " , ") + "\n# the end\n" + HEADER,
+    "accents as macOS writes them": unicodedata.normalize("NFD", CLEAN),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
 }
 ROW = "GTX 580,gemm,fp32,2048,MATLAB,0.02,,2026-11-03"
@@ -41,6 +43,9 @@ REFUSED = [
         f"Title\n{HEADER}\n{ROW.replace('gemm', 'sgemm')}",
         "Line 4, column workload: 'sgemm' is not a workload",
     ),
+    (HEADER + ROW.replace("GTX 580", "NVIDIA H100"), "write h100-pcie-80-gb or h100-sxm5-80-gb"),
+    (HEADER + ROW.replace("GTX 580", "A100 80GB"), "write a100-pcie-80-gb or a100-sxm4-80-gb"),
+    (HEADER + ROW.replace("gemm", "xyz"), "write gemm, fft, pi, heat, copy, upload or download"),
     (HEADER + ROW.replace("fp32", "half"), "Line 2, column precision"),
     (HEADER + ROW.replace("2048", "4.29E+09"), "with all its digits"),
     (HEADER + ROW.replace("2048", "99999999999"), "too large"),
@@ -78,6 +83,11 @@ def test_a_bad_or_ambiguous_file_names_the_cause(understand, text, message):
     with pytest.raises(Problem) as refusal:
         understand(text.encode())
     assert message in refusal.value.message
+
+
+@pytest.mark.parametrize(("name", "slug"), [("H100 NVL", "h100-nvl"), ("GTX 1060 3 GB", "gtx-1060-3-gb")])
+def test_a_version_that_the_catalogue_lacks_is_a_new_card(understand, name, slug):
+    assert understand((HEADER + ROW.replace("GTX 580", name)).encode())[0]["card"] == slug
 
 
 def test_another_encoding_is_named(understand):

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from gpuboard.access import CurrentLab, CurrentStore, reader
 from gpuboard.api.filters import DeviceKey, ResultParameters, RunParameters, Size
 from gpuboard.api.responses import csv_response, json_response
-from gpuboard.errors import Problem, unknown
+from gpuboard.errors import Problem, either, unknown
 from gpuboard.lab import DeviceRecord, HistoryPoint, RunSummary, Series
 from gpuboard.store.history import series_history
 from gpuboard.store.results import ResultRow, iterate_results
@@ -119,6 +119,6 @@ def _single_out(device: DeviceRecord, query: HistoryParameters) -> Series:
     for name in Series._fields:
         if len(values := sorted({getattr(series, name) for series in fitting})) > 1:
             choices = list(map(str, values))
-            message = f"Several series fit. Give {name}: {' or '.join(choices)}."
+            message = f"Several series fit. Give {name}: {either(choices)}."
             raise Problem(422, message, field=name, suggestions=choices)
     return fitting.pop()

@@ -9,6 +9,7 @@ from gpuagent.report import Device
 from gpuboard.catalog import names
 from gpuboard.catalog.card import Card, Specs
 from gpuboard.catalog.tables import entries, nvidia_arithmetic
+from gpuboard.errors import either
 
 _MEMORY_IN_NAME = re.compile(r"\d+ GB$")
 # Drivers report less than the memory fitted: ECC alone takes up to an eighth.
@@ -37,7 +38,7 @@ def identify(device: Device) -> Card:
 def identify_name(name: str, known: Iterable[Card] = ()) -> Card:
     """The card that a person means by a slug or a bare name. `known` are the lab's own cards.
 
-    Raises ValueError when the name fits several of them.
+    Raises ValueError when the name fits several of them, or leaves out which version of a card it is.
     """
     known = list(known)
     cards = {card.slug: card for card in known} | listed_cards()
@@ -46,8 +47,12 @@ def identify_name(name: str, known: Iterable[Card] = ()) -> Card:
     wanted = {names.key(names.gpu_name(name)), names.key(names.cpu_name(name))} - {""}
     fitting = {card.slug: card for card in known if wanted & {names.key(card.name), names.key(card.model)}}
     if len(fitting) > 1:
-        raise ValueError(f"{name!r} could be {' or '.join(sorted(fitting))}; write one of these")
-    return fitting.popitem()[1] if fitting else identify(Device(id="-", kind="gpu", name=name))
+        raise ValueError(f"{name!r} could be {either(sorted(fitting))}; write one of these")
+    if fitting:
+        return fitting.popitem()[1]
+    if fuller := [card.slug for card in listed_cards().values() if names.abbreviates(name, card.name)]:
+        raise ValueError(f"{name!r} names no one version; write {either(fuller)}, or another's full name")
+    return identify(Device(id="-", kind="gpu", name=name))
 
 
 @cache

@@ -10,6 +10,7 @@ _PCI_ID = re.compile(r"\[0x[0-9a-f]{4}\]", re.IGNORECASE)
 _MIG = re.compile(r"\bMIG (\S+)$")
 _CPU_FILLER = re.compile(r"@.*|\b\d+-Core\b|\b(?:CPU|Processor)\b", re.IGNORECASE)
 _BRANDS = re.compile(r"\b(?:nvidia|amd|ati|intel|geforce|tesla|radeon|instinct|series|graphics)\b")
+_VERSION = re.compile(r"\b(?:sxm\d?|pcie|nvl|\d+ ?gb)\b", re.IGNORECASE)
 _PLAIN = re.compile(r"[\w .,:/()\[\]-]*", re.ASCII)
 _LONGEST_SLUG = 80
 
@@ -43,6 +44,12 @@ def split_slice(name: str) -> tuple[str, str | None]:
 def key(name: str) -> str:
     """Equal for two spellings of one card: "GTX580" and "NVIDIA GeForce GTX 580"."""
     return re.sub(r"[^\w+]|_", "", _BRANDS.sub("", name.lower()))
+
+
+def abbreviates(short: str, full: str) -> bool:
+    """Whether `short` leaves out only the form or the memory: "H100" for "H100 SXM5 80 GB"."""
+    same_model = key(_VERSION.sub("", short)) == key(_VERSION.sub("", full))
+    return same_model and all(key(part) in key(full) for part in _VERSION.findall(short))
 
 
 def slugify(name: str) -> str:

@@ -1,13 +1,14 @@
 """What a cell means. One that could mean two things is an error, unless the rest of its column settles it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from dateutil import parser
 
 from gpuagent import report
-from gpuboard.errors import unknown
+from gpuboard.errors import either, unknown
 
 _PRECISIONS: dict[str, report.Precision] = {
     **dict.fromkeys(("fp32", "single", "float", "float32", "f32"), "fp32"),
@@ -28,7 +29,7 @@ _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2")
 def workload(text: str) -> str:
     if text.casefold() not in _WORKLOADS:
         near = unknown("workload", text, report.WORKLOADS).suggestions
-        raise ValueError(f"{_quoted(text)} is not a workload; write {' or '.join(near or report.WORKLOADS)}")
+        raise ValueError(f"{_quoted(text)} is not a workload; write {either(near or report.WORKLOADS)}")
     return _WORKLOADS[text.casefold()]
 
 
@@ -39,6 +40,8 @@ def precision(text: str) -> report.Precision:
 
 
 def name(text: str) -> str:
+    # macOS spells "ü" with two characters. No letter takes more than four.
+    text = unicodedata.normalize("NFC", text[: 4 * report.MAX_NAME_LENGTH + 1])
     if len(text) > report.MAX_NAME_LENGTH or re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise ValueError(f"has a control character, or more than {report.MAX_NAME_LENGTH} characters")
     return text
