@@ -1,15 +1,39 @@
 """The server's settings, each from an environment variable that begins with GPUBOARD_."""
 
+import socket
 from ipaddress import ip_address
 from pathlib import Path
 
+import psutil
 from platformdirs import user_data_path
 from pydantic import AnyHttpUrl, Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+_NETWORK_FILE_SYSTEMS = (
+    "nfs",
+    "cifs",
+    "smb",
+    "afs",
+    "lustre",
+    "gpfs",
+    "beegfs",
+    "ceph",
+    "glusterfs",
+    "sshfs",
+)
+
 
 def _default_database() -> str:
-    return f"sqlite:///{user_data_path('gpuboard', appauthor=False) / 'gpuboard.db'}"
+    folder = user_data_path("gpuboard", appauthor=False)
+    # Labs share home folders, and two hosts that open one SQLite file corrupt it.
+    name = f"gpuboard-{socket.gethostname()}.db" if _is_shared(folder.resolve()) else "gpuboard.db"
+    return f"sqlite:///{folder / name}"
+
+
+def _is_shared(folder: Path) -> bool:
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    kind = next((kinds[place] for place in (folder, *folder.parents) if place in kinds), "")
+    return kind.removeprefix("fuse.").startswith(_NETWORK_FILE_SYSTEMS)
 
 
 class Settings(BaseSettings):

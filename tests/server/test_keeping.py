@@ -7,12 +7,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from alembic import command
 from alembic.config import Config
 
 from gpuboard.errors import Problem
+from gpuboard.settings import Settings
 from gpuboard.store import Store
 from gpuboard.store.archive import export_lines
 from tests.server.support import CARD, ROOT, contents, figure
@@ -40,6 +42,24 @@ def test_a_database_from_a_newer_release_is_refused_untouched(database_url):
     with pytest.raises(Problem, match="newer release"):
         Store(database_url)
     assert (file and file.read_bytes()) == before
+
+
+@pytest.mark.parametrize(("file_system", "files"), [("nfs4", 2), ("fuse.sshfs", 2), ("ext4", 1)])
+def test_hosts_that_share_a_home_folder_do_not_share_a_database(monkeypatch, tmp_path, file_system, files):
+    mounts = {"/": "nfs", tmp_path: file_system}
+    partitions = [SimpleNamespace(mountpoint=str(path), fstype=kind) for path, kind in mounts.items()]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: partitions)
+    monkeypatch.setattr("gpuboard.settings.user_data_path", lambda *_, **__: tmp_path / "data")
+    monkeypatch.delenv("GPUBOARD_DATABASE_URL", raising=False)
+    for host in ("one", "other"):
+        monkeypatch.setattr("socket.gethostname", host.lower)
+        Store(Settings().database_url).close()
+    assert len(list(tmp_path.glob("data/*.db"))) == files
+
+
+def test_a_mistyped_address_leaves_no_folder_behind(gpuboard, tmp_path):
+    gpuboard(f"sqlite:///{tmp_path}/typo/gpuboard.db", "machine", "list", code=1)
+    assert not (tmp_path / "typo").exists()
 
 
 def assert_is_the_lab_of_format_1(service):

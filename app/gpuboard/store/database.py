@@ -71,7 +71,6 @@ class Database:
         if self.file:
             # SQLite before 3.51.3 can corrupt a file when one process checkpoints while another writes.
             self._file_lock = filelock.FileLock(f"{self.file}.lock", LOCK_SECONDS, poll_interval=0.002)
-            self.file.parent.mkdir(0o700, parents=True, exist_ok=True)
             event.listen(self._writer, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
 
     def __str__(self) -> str:

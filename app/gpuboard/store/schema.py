@@ -15,6 +15,8 @@ MIGRATIONS = (
 
 
 def migrate(database: Database) -> None:
+    if database.file:
+        database.file.parent.mkdir(0o700, parents=True, exist_ok=True)
     with database.read() as db:
         if _is_current(db, database):
             return
