@@ -13,12 +13,19 @@
 #define UNROLLED _Pragma("unroll") for
 
 typedef real2 number;
-#define SLICE(value, part) ((WORD *)&(value))[part]
+// Numbers are sliced as integers; NVIDIA's compiler moves a double out of its registers to write half of it.
+#define SLICE(bits, part) ((WORD *)&(bits))[part]
 
 #if FP64
 #define LITERAL(x) x
+typedef uint4 number_bits;
+#define as_bits as_uint4
+#define as_number as_double2
 #else
 #define LITERAL(x) x##f
+typedef uint2 number_bits;
+#define as_bits as_uint2
+#define as_number as_float2
 #endif
 
 INLINE number times(number a, number b) {
@@ -59,7 +66,17 @@ INLINE int reversed(int r, int radix) {
 #define SLOT_STEP LANES
 #endif
 
-__kernel void fft(__global const number *in, __global number *out, __global const number *restrict roots) {
+// Before each stage, v[e] is point t + e·THREADS, and transforms of DONE points are complete.
+#define DONE(stage) (1 << (stage) * LOG_POINTS)
+#define RADIX(stage) ((stage) == STAGES - 1 ? LENGTH / DONE(stage) : POINTS)
+
+INLINE number twiddle_of(__global const number *roots, const uint t, const int stage, const int e) {
+    const int butterflies = POINTS / RADIX(stage);
+    return roots[(t + e % butterflies * THREADS) % DONE(stage) * (e / butterflies) * (N / (DONE(stage) * RADIX(stage)))];
+}
+
+// With `restrict` on the roots, the compiler would sink their early loads back behind the barriers.
+__kernel void fft(__global const number *in, __global number *out, __global const number *roots) {
     __local WORD exchange[PADDED(LENGTH) * LANES];
     const uint id = get_local_id(0), group = get_group_id(0);
     number v[POINTS];
@@ -89,10 +106,18 @@ __kernel void fft(__global const number *in, __global number *out, __global cons
     UNROLLED (int e = 0; e < POINTS; e++) v[e] = in[e * in_step];
 #endif
 
-    // Before each stage, v[e] is point t + e·THREADS, and transforms of `done` points are complete.
+#if EARLY_TWIDDLES
+    // Where registers allow, fetched with the points, so that no stage waits for memory. Unused ones cost nothing.
+    number twiddles[STAGES][POINTS];
+    UNROLLED (int stage = 1; stage < STAGES; stage++)
+        UNROLLED (int e = 0; e < POINTS; e++) twiddles[stage][e] = twiddle_of(roots, t, stage, e);
+#define TWIDDLE(stage, e) twiddles[stage][e]
+#else
+#define TWIDDLE(stage, e) twiddle_of(roots, t, stage, e)
+#endif
+
     UNROLLED (int stage = 0; stage < STAGES; stage++) {
-        const int done = 1 << (stage * LOG_POINTS);
-        const int radix = stage == STAGES - 1 ? LENGTH / done : POINTS, butterflies = POINTS / radix;
+        const int done = DONE(stage), radix = RADIX(stage), butterflies = POINTS / radix;
 
         if (stage > 0) {
             number w[POINTS];
@@ -102,7 +127,7 @@ __kernel void fft(__global const number *in, __global number *out, __global cons
                 if (r == 0) continue;
                 // Products of a few tabulated powers cost less than scattered loads of them all.
                 if (r == 1 || r == 4 || r == 16)
-                    w[e] = roots[(t + b * THREADS) % done * r * (N / (done * radix))];
+                    w[e] = TWIDDLE(stage, e);
                 else if (r == high)
                     w[e] = times(w[b + r / 2 * butterflies], w[b + r / 2 * butterflies]);
                 else
@@ -121,9 +146,9 @@ __kernel void fft(__global const number *in, __global number *out, __global cons
             }
         }
 
-        number x[POINTS];
+        number_bits x[POINTS];
         UNROLLED (int e = 0; e < POINTS; e++)
-            x[e] = v[e % butterflies + reversed(e / butterflies, radix) * butterflies];
+            x[e] = as_bits(v[e % butterflies + reversed(e / butterflies, radix) * butterflies]);
 
         if (stage < STAGES - 1) {
             const uint to = SLOT(t / done * done * POINTS + t % done), from = SLOT(t);
@@ -134,7 +159,7 @@ __kernel void fft(__global const number *in, __global number *out, __global cons
                 UNROLLED (int e = 0; e < POINTS; e++) SLICE(x[e], part) = exchange[from + PADDED(e * THREADS) * SLOT_STEP];
             }
         }
-        UNROLLED (int e = 0; e < POINTS; e++) v[e] = x[e];
+        UNROLLED (int e = 0; e < POINTS; e++) v[e] = as_number(x[e]);
     }
 
     UNROLLED (int e = 0; e < POINTS; e++) {

@@ -50,6 +50,7 @@ class Pass:
                     "WORD": WORDS[word],
                     "PARTS": number_bytes // word,
                     "PAD": pad,
+                    "EARLY_TWIDDLES": int(limits.registers is None),
                 }
         return None
 
@@ -88,13 +89,12 @@ def plans(n: int, number_bytes: int, limits: Limits) -> list[Plan]:
     row_points = max(8 if limits.registers else 16, min(32, n // min(256, limits.group_size)))
     modest = Plan(row_points, 8, lanes(256 if n >= 4096 else 128), root)
     # Two passes, with columns as long as a group holds, and what is left of them folded into the rows.
-    wanted = [
-        modest,
-        Plan(16, 16, lanes(64), max(1, n // 1024)),
-        Plan(16, 32 if n >= 1024 else 8, lanes(64), max(1, n // 1024)),
-        Plan(16, 16, lanes(32), max(1, n // 2048)),
-    ]
-    if n > 4096:
-        wanted[1:] = [Plan(32, 16, lanes(256), root), Plan(16, 8, lanes(256), root)]
-    fitting = [plan for plan in dict.fromkeys(wanted) if plan.fits(n, number_bytes, limits)]
+    wide = [Plan(16, points, lanes(64), max(1, n // 1024)) for points in (32 if n >= 1024 else 8, 16)]
+    if n < 4096:
+        others = [*wide, Plan(16, 16, lanes(32))]
+    elif n == 4096:
+        others = [Plan(32, 16, lanes(32), 2), *wide]
+    else:
+        others = [Plan(32, 16, lanes(32), 2), Plan(32, 16, lanes(256), root), Plan(16, 8, lanes(256), root)]
+    fitting = [plan for plan in dict.fromkeys([modest, *others]) if plan.fits(n, number_bytes, limits)]
     return fitting if limits.is_gpu else fitting[:1]
