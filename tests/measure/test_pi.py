@@ -12,6 +12,7 @@ from gpuagent.workloads.pi_reference import (
     SEED,
     TABLE_STEP,
     TABULATED,
+    _kernel_points,
     count_hits,
     expected_hits,
     philox,
@@ -40,6 +41,16 @@ def test_the_shipped_counts_are_the_references_and_near_pi(generator, precision)
     scores = (np.diff(totals[2:]) - TABLE_STEP * share) / math.sqrt(TABLE_STEP * share * (1 - share))
     assert abs(totals[-1] - MAX_POINTS * share) < 4 * math.sqrt(MAX_POINTS * share * (1 - share))
     assert scores.std() == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize(("real", "bits"), [(np.float32, 23), (np.float64, 52)])
+def test_coordinates_that_share_draws_share_no_bits(real, bits):
+    streams = 2**14
+    points = _kernel_points(real, 0, streams * 1024, SEED)
+    words = (np.array([*next(points), *next(points)]) * 2.0**bits // 1).astype(np.int64)
+    signs = np.concatenate([words >> bit & 1 for bit in range(bits)]) * 2.0 - 1
+    correlations = signs @ signs.T / streams - np.eye(4 * bits)
+    assert np.abs(correlations).max() < 5.5 / math.sqrt(streams)
 
 
 def test_philox_gives_its_authors_known_answer():

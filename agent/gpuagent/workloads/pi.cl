@@ -31,21 +31,22 @@ INLINE uint draw(generator *g) {
 
 #if FP64
 // 52 random bits become the mantissa of a number in [1, 2), which needs no conversion instruction.
-INLINE double coordinate(generator *g) {
-    const uint high = draw(g) >> 12 | 0x3ff00000u, low = draw(g);
-    return as_double(upsample(high, low)) - 1.5;
+INLINE double coordinate(const uint high, generator *g) {
+    return as_double(upsample(high | 0x3ff00000u, draw(g))) - 1.5;
 }
 
-INLINE uint hit(generator *g) {
-    const double x = coordinate(g), y = coordinate(g);
+INLINE uint hit(const double x, const double y) {
     return (uint)(as_ulong(fma(y, y, fma(x, x, -0.25))) >> 32) >> 31;
 }
 
 INLINE uint hits_in(const uint score) { return score; }
 
+// Three draws give four high parts of 20 random bits: the last is made of the low bits that two others leave.
 INLINE uint score_pair(generator *g, const bool both) {
-    const uint first = hit(g);
-    return both ? first + hit(g) : first;
+    const uint a = draw(g), b = draw(g), c = draw(g);
+    const double x = coordinate(a >> 12, g), y = coordinate(b >> 12, g);
+    const double u = coordinate(c >> 12, g), v = coordinate((a * 4096 + b) & 0xfffff, g);
+    return hit(x, y) + (both ? hit(u, v) : 0);
 }
 #else
 // Coordinates stay whole numbers, in a circle of radius 2³¹, so clamping gives exactly 0 or 1, and comes free

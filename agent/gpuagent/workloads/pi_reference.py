@@ -100,12 +100,14 @@ def _romu_trio(x: HostArray, y: HostArray, z: HostArray) -> Iterator[HostArray]:
 
 def _coordinates(real: Real, bits: Iterator[HostArray]) -> Iterator[HostArray]:
     """In [-1/2, 1/2]."""
-    while real is np.float64:
-        yield ((next(bits) >> 12) * 2.0**32 + next(bits)) / 2.0**52 - 0.5
     while True:
         a, b, c = next(bits), next(bits), next(bits)
-        for word in (a, b, c, ((a * 256 + b) * 256 + c) * 256):
-            yield word.view(np.int32).astype(np.float32).astype(np.float64) / 2.0**32
+        if real is np.float64:
+            for high in (a >> 12, b >> 12, c >> 12, (a * 4096 + b) % 2**20):
+                yield (high * 2.0**32 + next(bits)) / 2.0**52 - 0.5
+        else:
+            for word in (a, b, c, ((a * 256 + b) * 256 + c) * 256):
+                yield word.view(np.int32).astype(np.float32).astype(np.float64) / 2.0**32
 
 
 def _kernel_points(real: Real, start: int, stop: int, seed: int) -> Iterator[tuple[HostArray, HostArray]]:
