@@ -84,6 +84,11 @@ def test_an_old_card_gets_2048_within_its_limits_and_three_minutes(simulate, clo
             assert rate == pytest.approx(card.flops[precision] * EFFICIENCY, rel=0.02)
 
 
+def test_what_can_reach_the_power_cap_is_measured_after_what_it_would_slow(simulate):
+    measured = [workload for workload, *_ in simulate(GTX_580, ["gemm", "pi", "copy", "fft"], quick=True)]
+    assert measured == ["copy", "pi", "pi", "fft", "fft", "gemm", "gemm"]
+
+
 def test_sizes_out_of_reach_are_skipped_with_the_reason(simulate):
     assert "would take about" in simulate(GT_720, ["gemm"])["gemm", "fp64", 4096, "cuda"].reason
     assert "of the device's memory" in simulate(GTX_580, ["fft"])["fft", "fp32", 8192, "opencl"].reason

@@ -11,6 +11,9 @@ CALL_LIMIT = 0.5
 QUICK_CALL_LIMIT = 0.25
 PROBE_LIMIT = 0.02
 SIZE_HINT = "--size measures it"
+# A card that has reached its power cap, as under GEMM, keeps a lower clock for seconds after. So GEMM comes
+# last, and the next backend starts with the workloads that wait for memory and hardly feel the clock.
+MEASURED_LAST = ("pi", "fft", "gemm")
 
 
 class Climb:
@@ -96,7 +99,7 @@ class Plan:
     def _climbs(self, device: Device, backend: Backend, execute: Execute) -> list[Climb]:
         return [
             Climb(outline, precision, backend, execute)
-            for outline in self.outlines
+            for outline in sorted(self.outlines, key=_turn)
             if backend in outline.implementations and (device.kind == "gpu" or not outline.gpu_only)
             for precision in outline.precisions
             if precision in self.precisions or not self.precisions
@@ -123,6 +126,10 @@ class Plan:
             affordable = (n for n in climb.outline.sizes if climb.is_affordable(n, device, QUICK_CALL_LIMIT))
             size = max(affordable, default=climb.outline.sizes[0])
         return climb.measure(size)
+
+
+def _turn(outline: Outline) -> int:
+    return MEASURED_LAST.index(outline.name) if outline.name in MEASURED_LAST else -1
 
 
 def _all_sizes(climb: Climb, device: Device) -> Iterator[Result]:

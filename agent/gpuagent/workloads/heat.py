@@ -31,6 +31,8 @@ class Heat(BuiltIn):
     quick_size = 2048
     implementations = {"cuda": OWN_KERNEL, "opencl": OWN_KERNEL, "cpu": "NumPy"}
     evolves = True
+    # A simulation uploads its grid once for thousands of steps, so one step with transfers says nothing.
+    has_end_to_end = False
     source = kernel_source("heat")
 
     def arrays(self, case: Case) -> Sequence[Array]:

@@ -56,7 +56,7 @@ class Copy(Move):
 class Transfer(Move):
     """Over the link, from or to pinned host memory."""
 
-    sizes = (1024, 4096)
+    sizes = (4096,)
     implementations = {"cuda": "driver", "opencl": "driver"}
     gpu_only = True
 
