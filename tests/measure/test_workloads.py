@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuagent.backends import Limits, UnsupportedError
+from gpuagent.backends import KernelError, Limits, UnsupportedError
 from gpuagent.report import PRECISIONS, WORKLOADS
 from gpuagent.workloads import Case
 from gpuagent.workloads.fft_plan import plans
@@ -79,6 +79,12 @@ def test_small_devices_have_candidates(local_memory, registers):
         assert any(tile.fits(limits, real_bytes) for tile in GPU_TILES[precision])
         for power in range(1, 14 if local_memory > 16384 else 13):
             assert plans(2**power, 2 * real_bytes, limits), power
+
+
+def test_a_kernel_that_does_not_build_gives_the_compilers_error_and_its_line(kernel_bench):
+    with pytest.raises(KernelError, match=r"[:(]2[:)].*misspelt") as caught:
+        kernel_bench.backend.kernel("__kernel void k(__global int *x) {\n x[0] = misspelt; }", "k", 1)
+    assert "BUILD_PROGRAM_FAILURE" not in str(caught.value)
 
 
 def test_heat_swaps_its_buffers_each_step(bench):

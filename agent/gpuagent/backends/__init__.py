@@ -25,6 +25,12 @@ class UnsupportedError(Exception):
 class KernelError(Exception):
     """A kernel does not build, or needs more of a resource than the device has."""
 
+    @classmethod
+    def from_build(cls, failure: Exception) -> "KernelError":
+        """Compilers bury their errors in a long log."""
+        errors = [line for line in str(failure).splitlines() if "error: " in line]
+        return cls("; ".join(errors) or str(failure))
+
 
 @dataclass(frozen=True)
 class Limits:

@@ -91,7 +91,7 @@ class OpenCl(Backend):
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 kernel = cl.Kernel(cl.Program(self._context, source).build(["-cl-std=CL1.1"]), name)
         except cl.Error as error:
-            raise KernelError(str(error)) from error
+            raise KernelError.from_build(error) from error
 
         def launch(groups: int, *arguments: Any) -> None:
             for index, argument in enumerate(arguments):
