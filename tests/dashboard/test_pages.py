@@ -168,6 +168,7 @@ def test_an_imported_curve_is_named_as_such_and_a_transfer_meets_no_cpu(service)
     assert "worth it?" not in page(service, "/compare", card=cards, workload="upload")
 
 
-def test_a_ceiling_per_dollar_reads_as_an_upper_bound(service):
-    html = page(service, "/", precision="fp64", origin="spec", by="dollar", price="geforce-gtx-580:25")
-    assert "≤ 7.91 GFLOP/s per $" in html
+def test_a_buyer_sees_an_upper_bound_for_the_whole_board(service):
+    html = page(service, "/", precision="fp64", origin="spec", by="dollar", price="tesla-k80:60")
+    assert "≤ 45.7 GFLOP/s per $</b><small>the board’s 2 GPUs" in html
+    assert "≤ 1.37 TFLOP/s</b><small>each of 2 GPUs" in html

@@ -11,6 +11,7 @@ from pydantic import Field
 from gpuagent.report import MAX_NAME_LENGTH, format_rate
 from gpuboard.access import CurrentLab, CurrentStore, reader
 from gpuboard.analysis import wording
+from gpuboard.analysis.figures import COUNTED
 from gpuboard.analysis.fleet import Fleet, view_fleet
 from gpuboard.analysis.history import History, MachineQuery, Point, view_machine
 from gpuboard.analysis.rates import Task
@@ -27,7 +28,6 @@ from gpuboard.web.rendering import render
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 
 _CHARTED_CARDS = 5
-_COUNTED = ("clean", "flagged")
 _LISTED_RUNS = 20
 _MARKED_CHANGES = 20
 _CONTACT_AGES = {
@@ -109,8 +109,8 @@ def _contact(fleet: Fleet, now: datetime, json_url: str) -> Chart:
 
 def _history(history: History, device: DeviceRecord, json_url: str) -> Chart | None:
     rated = [point for point in history.points if point.rate]
-    counted = [point for point in rated if point.verdict in _COUNTED]
-    left_out = [point for point in rated if point.verdict not in _COUNTED]
+    counted = [point for point in rated if point.verdict in COUNTED]
+    left_out = [point for point in rated if point.verdict not in COUNTED]
     if not rated:
         return None
     styles = (

@@ -1,6 +1,7 @@
 """Templates, and the filters that they share."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 
 import orjson
@@ -31,6 +32,13 @@ def _chart_json(chart: Chart) -> Markup:
     return Markup(data.replace(b"<", rb"\u003c").decode())
 
 
+@lru_cache(maxsize=4096)
+def _card_link(slug: str, name: str) -> Markup:
+    """Not a macro, because a large fleet's page has hundreds of the same few."""
+    link = Markup('<a class="card" href="/cards/{}" style="--card: {}">{}</a>')
+    return link.format(slug, card_colour(slug), name)
+
+
 def _moment(at: datetime) -> str:
     return f"{at.astimezone(UTC).isoformat(' ')[:16]} UTC"
 
@@ -53,6 +61,7 @@ templates = Environment(
 )
 templates.globals.update(
     asset_url=asset_url,
+    card_link=_card_link,
     public_url=public_url,
     changed_url=links.changed_url,
     BACKENDS=wording.BACKENDS,
