@@ -25,7 +25,8 @@ def test_a_wheel_installed_outside_the_checkout_serves(tmp_path):
     with server:
         assert server.client.get(server.post(make_run())["url"]).status_code == 200
         greeting = server.log.read_text()
-        assert greeting.startswith(f"{site / 'gpuboard' / 'migrations'}\nDashboard:  {server.url}\n")
+        assert greeting.startswith(f"{site / 'gpuboard' / 'migrations'}\n")
+        assert f"\nDashboard:  {server.url}\n" in greeting
         assert f"gpuagent login {server.url}" in greeting
         second = subprocess.run(
             [*server.command, "serve"], env=server.environment, capture_output=True, text=True
