@@ -26,10 +26,10 @@ class KernelError(Exception):
     """A kernel does not build, or needs more of a resource than the device has."""
 
     @classmethod
-    def from_build(cls, failure: Exception) -> "KernelError":
+    def from_build(cls, log: str) -> "KernelError":
         """Compilers bury their errors in a long log."""
-        errors = [line for line in str(failure).splitlines() if "error: " in line]
-        return cls("; ".join(errors) or str(failure))
+        errors = [line for line in log.splitlines() if "error: " in line]
+        return cls("; ".join(errors) or log)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Cuda(Backend):
         try:
             kernel.compile()
         except cupy.cuda.compiler.CompileException as error:
-            raise KernelError.from_build(error) from error
+            raise KernelError.from_build(str(error)) from error
         return lambda groups, *arguments: kernel((groups,), (group_size,), arguments)
 
 

@@ -1,6 +1,7 @@
 """OpenCL through PyOpenCL, using only what OpenCL 1.1 has."""
 
 import math
+import re
 import warnings
 from typing import Any, cast
 
@@ -91,7 +92,7 @@ class OpenCl(Backend):
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
                 kernel = cl.Kernel(cl.Program(self._context, source).build(["-cl-std=CL1.1"]), name)
         except cl.Error as error:
-            raise KernelError.from_build(error) from error
+            raise KernelError.from_build(_renumbered(str(error), source)) from error
 
         def launch(groups: int, *arguments: Any) -> None:
             for index, argument in enumerate(arguments):
@@ -105,6 +106,12 @@ class OpenCl(Backend):
             self._events.append(event)
 
         return launch
+
+
+def _renumbered(log: str, source: str) -> str:
+    """NVIDIA's messages ignore `#line`, and count the lines put before the kernel."""
+    preamble = source.splitlines().index("#line 1") + 1
+    return re.sub(r"(?<=<kernel>:)\d+", lambda line: str(int(line[0]) - preamble), log)
 
 
 BACKEND = OpenCl
