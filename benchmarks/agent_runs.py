@@ -37,7 +37,8 @@ def time_agent(*arguments: str) -> tuple[float, int, bytes]:
         return time.perf_counter() - start, peak, output.read()
 
 
-def measure(label: str, repeats: int, *options: str) -> list[Run]:
+def measure(label: str, repeats: int, *options: str) -> tuple[float, list[Run]]:
+    """The median wall time, and the runs."""
     timings = [time_agent("run", "--json", *options) for _ in range(repeats)]
     runs = [read_run(line) for _, _, output in timings for line in output.splitlines()]
     cases = sum(result.status == "ok" for run in runs for result in run.results) / repeats
@@ -46,7 +47,7 @@ def measure(label: str, repeats: int, *options: str) -> list[Run]:
         f"| {label} | {cases:.0f} | {', '.join(f'{wall:.1f}' for wall in walls)} s "
         f"| {statistics.median(walls) / cases:.2f} s | {max(peak for _, peak, _ in timings) / 1e9:.2f} GB |"
     )
-    return runs
+    return statistics.median(walls), runs
 
 
 def print_spread(runs: list[Run]) -> None:
@@ -78,10 +79,11 @@ def main() -> None:
     print(f"`gpuagent --help`: {statistics.median(time_agent('--help')[0] for _ in range(5)):.2f} s\n")
     print("| Run | Cases | Wall time | A case | Host memory |\n|---|---|---|---|---|")
     measure("default, first", 1, *device)
-    runs = measure("default", arguments.runs, *device)
-    measure("GEMM, FFT and π", 1, *device, *HEADLINE)
+    wall, runs = measure("default", arguments.runs, *device)
+    headline_wall, _ = measure("GEMM, FFT and π", min(3, arguments.runs), *device, *HEADLINE)
     measure("`--quick`", 1, *device, "--quick")
     measure("`--quick`, GEMM, FFT and π", 1, *device, "--quick", *HEADLINE)
+    print(f"\nThe other workloads add {wall / headline_wall - 1:.0%} to the time of GEMM, FFT and π.")
     print_spread(runs)
     if arguments.output:
         arguments.output.write_text("".join(f"{run.to_json()}\n" for run in runs), "utf-8")

@@ -9,8 +9,8 @@ import pytest
 from gpuagent.backends import backend_class
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.measure import stopping
 from gpuagent.measure.bench import Bench
+from gpuagent.workloads import MemoryBound, Workload
 
 
 @cache
@@ -46,7 +46,8 @@ def open_bench(tmp_path_factory):
 
 
 def _bench(request, open_bench, monkeypatch):
-    monkeypatch.setattr(stopping, "TIME_LIMIT", 0.002)
+    for kind in (Workload, MemoryBound):
+        monkeypatch.setattr(kind, "burst_limit", 0.002)
     opened = open_bench(*request.param)
     yield opened
     opened.backend.end_case()

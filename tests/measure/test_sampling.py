@@ -10,8 +10,8 @@ from gpuagent.report import MAX_SAMPLES
 CANDIDATES = [{"tile": 128}, {"tile": 64}, {"tile": 32}]
 
 
-def sample_until_done(seconds, noise):
-    rule, generator = StoppingRule(), random.Random(1)
+def sample_until_done(seconds, noise, time_limit=0.25):
+    rule, generator = StoppingRule(time_limit), random.Random(1)
     while not rule.done:
         rule.add(seconds * generator.lognormvariate(0, noise), seconds)
     return rule
@@ -29,6 +29,10 @@ def test_more_noise_takes_more_samples():
 def test_samples_that_never_settle_are_kept_and_flagged():
     rule = sample_until_done(1e-4, 0.5)
     assert (len(rule.samples), rule.noisy) == (MAX_SAMPLES, True)
+
+
+def test_the_time_limit_ends_a_burst_that_does_not_settle():
+    assert len(sample_until_done(2**-7, 0.5, time_limit=2**-3).samples) == 16
 
 
 def test_a_slow_call_is_still_sampled_more_than_once():

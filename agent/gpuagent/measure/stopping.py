@@ -5,7 +5,6 @@ import statistics
 
 from gpuagent.report import MAX_SAMPLES
 
-TIME_LIMIT = 0.25
 FEWEST_SAMPLES = 3
 FEWEST_FOR_STEADY = 8
 STEADY = 0.0025
@@ -18,7 +17,8 @@ TIMER_STEP = 1e-6
 class StoppingRule:
     """Done when the median is steady, or the time is up."""
 
-    def __init__(self) -> None:
+    def __init__(self, time_limit: float) -> None:
+        self._time_limit = time_limit
         self.samples: list[float] = []
         self._elapsed = 0.0
 
@@ -30,7 +30,7 @@ class StoppingRule:
     @property
     def done(self) -> bool:
         count = len(self.samples)
-        if count >= MAX_SAMPLES or (count >= FEWEST_SAMPLES and self._elapsed >= TIME_LIMIT):
+        if count >= MAX_SAMPLES or (count >= FEWEST_SAMPLES and self._elapsed >= self._time_limit):
             return True
         return count >= FEWEST_FOR_STEADY and self._is_known_within(STEADY, TIMER_DOUBT)
 

@@ -118,7 +118,7 @@ class Trial:
         )
 
     def burst(self) -> StoppingRule:
-        rule = StoppingRule()
+        rule = StoppingRule(self._workload.burst_limit)
         is_short = self._backend.limits.is_gpu and self._predicted < RACE_SLICE and self.sample() < SHORT_CALL
         calls = CALLS_A_SAMPLE if is_short else 1
         while not rule.done:

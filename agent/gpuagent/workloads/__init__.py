@@ -70,6 +70,8 @@ class Workload(ABC):
     implementations: ClassVar[Mapping[report.Backend, str]]
     gpu_only = False
     has_end_to_end = True
+    # Seconds after which sampling ends, steady or not.
+    burst_limit = 0.25
     # A call overwrites its inputs, so the checked call starts from fresh ones.
     evolves = False
     # The checker no longer needs the host's inputs, so the answer may be downloaded over them.
@@ -108,6 +110,14 @@ class BuiltIn(Workload):
 
     def work(self, case: Case) -> float:
         return report.WORKLOADS[self.name].work(case.size, case.precision)
+
+
+class MemoryBound(BuiltIn):
+    """Measured beside GEMM, FFT and π, to whose time all of these together may add a third."""
+
+    burst_limit = 0.08
+    # Copies have no such time, and a simulation uploads its grid once for thousands of steps.
+    has_end_to_end = False
 
 
 def kernel_source(name: str) -> str:

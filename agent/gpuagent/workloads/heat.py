@@ -9,10 +9,10 @@ from gpuagent.report import Check
 from gpuagent.workloads import (
     OWN_KERNEL,
     Array,
-    BuiltIn,
     Call,
     Case,
     Checker,
+    MemoryBound,
     Tuning,
     bounded_check,
     ceil_div,
@@ -25,14 +25,12 @@ ROWS_A_THREAD = 4
 Step = Callable[[DeviceArray, DeviceArray], object]
 
 
-class Heat(BuiltIn):
+class Heat(MemoryBound):
     name = "heat"
     sizes = (2048, 8192)
     quick_size = 2048
     implementations = {"cuda": OWN_KERNEL, "opencl": OWN_KERNEL, "cpu": "NumPy"}
     evolves = True
-    # A simulation uploads its grid once for thousands of steps, so one step with transfers says nothing.
-    has_end_to_end = False
     source = kernel_source("heat")
 
     def arrays(self, case: Case) -> Sequence[Array]:

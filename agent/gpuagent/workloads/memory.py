@@ -9,10 +9,10 @@ from gpuagent.report import Check
 from gpuagent.workloads import (
     OWN_KERNEL,
     Array,
-    BuiltIn,
     Call,
     Case,
     Checker,
+    MemoryBound,
     Tuning,
     ceil_div,
     exact_check,
@@ -21,10 +21,9 @@ from gpuagent.workloads import (
 from gpuagent.workloads.host import map_rows
 
 
-class Move(BuiltIn):
+class Move(MemoryBound):
     # Bytes move alike in either precision.
     precisions = ("fp32",)
-    has_end_to_end = False
 
     def arrays(self, case: Case) -> Sequence[Array]:
         return [Array((case.size, case.size), case.real)] * 2
