@@ -100,7 +100,7 @@ class Sitting:
                 yield precision, "geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.2f}×", ""
 
     def versus_nvbench(self, timeout: float) -> Iterator[Sequence[object]]:
-        cases = [*product(["gemm"], PRECISIONS, GEMM_SIZES), *product(["fft"], PRECISIONS, DOUBLING)]
+        cases = [*product(["fft"], PRECISIONS, DOUBLING), *product(["gemm"], PRECISIONS, GEMM_SIZES)]
         ours = []
         for name, precision, size in cases:
             ours.append(median_seconds(self.cuda, BUILT_IN[name], precision, size))

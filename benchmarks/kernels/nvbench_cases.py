@@ -1,11 +1,15 @@
 """cuBLAS and cuFFT under nvbench. Arguments: cases such as gemm:fp32:2048, then `--` and nvbench's own."""
 
 import sys
+import time
 
 import cupy
 from cuda import bench
 from cupy.cuda import cufft
 from cupyx.scipy.fft import get_fft_plan
+
+# Lets the clock recover from a power cap that the last case reached.
+REST = 1.0
 
 
 def measure(state: bench.State) -> None:
@@ -28,6 +32,8 @@ def measure(state: bench.State) -> None:
         # First-call set-up behind nvbench's blocking kernel would deadlock.
         call(None)
         stream.synchronize()
+        if (workload, precision) == ("gemm", "fp64"):
+            time.sleep(REST)
         state.exec(call, batched=False)
 
 
