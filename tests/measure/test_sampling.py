@@ -10,8 +10,8 @@ from gpuagent.report import MAX_SAMPLES
 CANDIDATES = [{"tile": 128}, {"tile": 64}, {"tile": 32}]
 
 
-def sample_until_done(seconds, noise, time_limit=0.25):
-    rule, generator = StoppingRule(time_limit), random.Random(1)
+def sample_until_done(seconds, noise, time_limit=0.25, shortest=0):
+    rule, generator = StoppingRule(time_limit, shortest), random.Random(1)
     while not rule.done:
         rule.add(seconds * generator.lognormvariate(0, noise), seconds)
     return rule
@@ -33,6 +33,10 @@ def test_samples_that_never_settle_are_kept_and_flagged():
 
 def test_the_time_limit_ends_a_burst_that_does_not_settle():
     assert len(sample_until_done(2**-7, 0.5, time_limit=2**-3).samples) == 16
+
+
+def test_steady_samples_do_not_end_a_burst_before_its_shortest_time():
+    assert len(sample_until_done(2**-10, 0, shortest=2**-4).samples) == 64
 
 
 def test_a_slow_call_is_still_sampled_more_than_once():

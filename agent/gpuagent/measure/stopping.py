@@ -17,8 +17,8 @@ TIMER_STEP = 1e-6
 class StoppingRule:
     """Done when the median is steady, or the time is up."""
 
-    def __init__(self, time_limit: float) -> None:
-        self._time_limit = time_limit
+    def __init__(self, time_limit: float, shortest: float = 0) -> None:
+        self._time_limit, self._shortest = time_limit, shortest
         self.samples: list[float] = []
         self._elapsed = 0.0
 
@@ -32,7 +32,8 @@ class StoppingRule:
         count = len(self.samples)
         if count >= MAX_SAMPLES or (count >= FEWEST_SAMPLES and self._elapsed >= self._time_limit):
             return True
-        return count >= FEWEST_FOR_STEADY and self._is_known_within(STEADY, TIMER_DOUBT)
+        is_long_enough = count >= FEWEST_FOR_STEADY and self._elapsed >= self._shortest
+        return is_long_enough and self._is_known_within(STEADY, TIMER_DOUBT)
 
     @property
     def noisy(self) -> bool:

@@ -20,6 +20,10 @@ WARM_TIME = 0.005
 # A short call can have two typical times, by where its groups land, and a median would jump between them.
 SHORT_CALL = 1e-3
 CALLS_A_SAMPLE = 4
+# A card's real clock wanders by about 1% over this time, and a few short calls would see one level of it.
+CLOCK_WANDER = 0.15
+# Smaller cases vary more than that from one process to the next, however long they are sampled.
+CLOCK_BOUND_SIZE = 2048
 RACE_SLICE = 0.04
 RACE_TIME = 0.03
 RACE_SAMPLES = 15
@@ -118,9 +122,10 @@ class Trial:
         )
 
     def burst(self) -> StoppingRule:
-        rule = StoppingRule(self._workload.burst_limit)
         is_short = self._backend.limits.is_gpu and self._predicted < RACE_SLICE and self.sample() < SHORT_CALL
         calls = CALLS_A_SAMPLE if is_short else 1
+        shortest = CLOCK_WANDER if is_short and self._case.size >= CLOCK_BOUND_SIZE else 0
+        rule = StoppingRule(self._workload.burst_limit, shortest)
         while not rule.done:
             start = time.perf_counter()
             rule.add(statistics.fmean(self.sample() for _ in range(calls)), time.perf_counter() - start)
