@@ -100,7 +100,7 @@ class SyntheticLab:
             "status": "ok",
             "work": int(definition.work(size, precision)),
             "unit": definition.unit,
-            "seconds": random.normal(median, median * 0.003, random.integers(10, 61)).astype(np.float32),
+            "seconds": random.normal(median, median * 0.003, random.integers(10, 91)).astype(np.float32),
             "end_to_end_seconds": np.float32(median * 3),
             "check": {"method": "random projections", "error": random.random() * 1e-7, "tolerance": 1e-5},
             "telemetry": {
