@@ -18,7 +18,8 @@ from gpuagent.settings import load_settings
 from gpuagent.workloads import Case
 
 SIZES = (256, 1000, 2048)
-TURNS = 7
+# Small FFTs have two speeds on either side, by whether the second thread helps, so a few turns are a lottery.
+TURNS = 21
 
 
 def direct_call(name: str, case: Case, cores: int) -> partial[object]:
@@ -33,21 +34,21 @@ def main() -> None:
     print(f"{cpu.facts.name}, {cpu.facts.sm_count} cores\n")
     print("| Workload | Precision | N | gpuagent | Direct | Ratio of times |\n|---|---|---|---|---|---|")
     for name, precision, size in product(("gemm", "fft"), PRECISIONS, SIZES):
-        call = direct_call(name, Case(precision, size, "cpu"), cpu.facts.sm_count or 1)
         order = Burst(outline(name).subject(precision, size, "cpu"), name)
         ours, direct = [], []
         for _ in range(TURNS):
             # OpenBLAS's threads spin for a while after a call, and would slow the other side.
             time.sleep(0.2)
             ours.append(worker.execute(order).median_seconds or 0)
-            time.sleep(0.2)
+            # Each turn gets new memory on both sides, since its placement moves a time by several percent.
+            worker.stop()
+            call = direct_call(name, Case(precision, size, "cpu"), cpu.facts.sm_count or 1)
             direct.append(
                 statistics.median(timeit.repeat(call, number=1, repeat=max(3, min(100, int(0.2 / ours[-1])))))
             )
         own, other = statistics.median(ours), statistics.median(direct)
         times = f"{format_si(own, 's')} | {format_si(other, 's')}"
         print(f"| {name} | {precision} | {size} | {times} | {own / other:.2f} |")
-    worker.stop()
 
 
 if __name__ == "__main__":

@@ -28,8 +28,8 @@ class Fft(BuiltIn):
         return [Array((case.size, case.size), _complex(case))] * 2
 
     def scratch_bytes(self, case: Case) -> int:
-        """cuFFT's work area, or SciPy's new output while the last one still lives."""
-        return {"cuda": 1, "cpu": 2}.get(case.backend, 0) * self.arrays(case)[0].bytes
+        """cuFFT's work area, or the output that SciPy allocates."""
+        return 0 if case.backend == "opencl" else self.arrays(case)[0].bytes
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
         if case.size < 2:
@@ -87,6 +87,8 @@ def _bind_scipy(backend: Backend, source: HostArray, target: HostArray) -> Call:
     answers: list[HostArray] = []
 
     def launch(_: range) -> None:
-        answers[:] = [scipy.fft.fft2(source, workers=Cores.count)]
+        # Freed first, so that the new output reuses its pages.
+        answers.clear()
+        answers.append(scipy.fft.fft2(source, workers=Cores.count))
 
     return Call(launch, collect=lambda: np.copyto(target, answers.pop()), poison=answers.clear)
