@@ -63,6 +63,13 @@ def test_an_unreachable_card_says_why(service):
     assert "1 unreachable" in page(service, "/machines")
 
 
+@pytest.mark.parametrize("path", ["/", "/compare"])
+def test_transfers_are_shown_as_the_hosts_too(service, path):
+    cards = {"card": ["h100-sxm5-80-gb", "h200-sxm-141-gb"]} if path == "/compare" else {}
+    assert "between hosts" in page(service, path, workload="upload", **cards)
+    assert "between hosts" not in page(service, path, workload="copy", **cards)
+
+
 def test_a_workload_without_fp64_opens_in_fp32(service):
     service.post(make_run(results=[make_result("upload", rate=1e10)]))
     assert "Upload: 10.0 GB/s" in page(service, "/", workload="upload", precision="fp64")

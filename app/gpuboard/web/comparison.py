@@ -8,7 +8,7 @@ from gpuagent.report import WORKLOADS
 from gpuboard.access import CurrentLab, reader
 from gpuboard.analysis.comparison import MAX_CARDS, MIN_CARDS, Case, ComparisonQuery, compare, cpu_cards
 from gpuboard.analysis.profiles import all_cards, profile_of
-from gpuboard.analysis.rates import HEADLINE_TASKS, TRANSFERS
+from gpuboard.analysis.rates import HEADLINE_TASKS
 from gpuboard.errors import unknown
 from gpuboard.lab import Lab
 from gpuboard.web import links
@@ -46,7 +46,6 @@ def comparison_page(request: Request, lab: CurrentLab, query: Annotated[PageQuer
         workloads=workloads,
         workload=query.workload,
         detailed=detailed,
-        is_transfer=query.workload in TRANSFERS,
         cpus=cpu_cards(lab),
         cpu_command=_cpu_command(detailed, has_cpu=comparison.cpu is not None),
     )

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from gpuagent import report
 from gpuboard.access import COOKIE, public_url
 from gpuboard.analysis import wording
+from gpuboard.analysis.rates import TRANSFERS
 from gpuboard.web import links
 from gpuboard.web.assets import asset_url
 from gpuboard.web.charts import Chart
@@ -65,6 +66,7 @@ templates.globals.update(
     public_url=public_url,
     changed_url=links.changed_url,
     BACKENDS=wording.BACKENDS,
+    TRANSFERS=TRANSFERS,
     FLAGS=report.FLAGS,
 )
 templates.filters.update(
