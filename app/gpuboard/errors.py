@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from gpuboard.phrases import listing
+
 
 class Problem(Exception):
     def __init__(
@@ -23,14 +25,8 @@ def unknown(field: str, typed: str, choices: Iterable[str], status: int = 404) -
     containing = [folded for folded in by_folded if typed.casefold() in folded]
     close = difflib.get_close_matches(typed.casefold(), by_folded, n=5)
     near = [by_folded[folded] for folded in dict.fromkeys([*containing[:3], *close])][:5]
-    hint = f" Did you mean {either(near[:3])}?" if near else ""
+    hint = f" Did you mean {listing(near[:3], 'or')}?" if near else ""
     return Problem(status, f"There is no {field} {typed!r}.{hint}", field=field, suggestions=near)
-
-
-def either(choices: Iterable[str]) -> str:
-    """Gives "a, b or c"."""
-    *rest, last = choices
-    return f"{', '.join(rest)} or {last}" if rest else last
 
 
 def invalid(details: Sequence[Mapping[str, Any]]) -> Problem:

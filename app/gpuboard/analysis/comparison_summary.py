@@ -9,6 +9,7 @@ from gpuboard.analysis import wording
 from gpuboard.analysis.profiles import Profile
 from gpuboard.analysis.rates import CHECKED, HEADLINE_TASKS, ORIGINS, TIMED, Origin, Rate, Task
 from gpuboard.analysis.speedups import at_size
+from gpuboard.phrases import listing
 
 _MOST_NAMED = 3
 # One card's runs differ by about this much, so a smaller lead is none.
@@ -101,7 +102,7 @@ def _share(won: int, cases: int) -> str:
 def _with_origins(profile: Profile, origins: set[Origin]) -> str:
     if origins == {"measured"}:
         return profile.card.name
-    return f"{wording.listing(origin for origin in ORIGINS if origin in origins)} {profile.card.name}"
+    return f"{listing(origin for origin in ORIGINS if origin in origins)} {profile.card.name}"
 
 
 def _ceiling_claim(cards: Sequence[Profile], baseline: Profile) -> str:
@@ -117,7 +118,7 @@ def _ceiling_claim(cards: Sequence[Profile], baseline: Profile) -> str:
             leads.setdefault((leaders, f" over the {rival.card.name}"), []).append(lead)
         elif len(tops) > 1:
             leads.setdefault((f"{_names(tops)} are level", ""), []).append(f"in {task.precision}")
-    claims = [f"{who} on GEMM, {wording.listing(by)}{over}" for (who, over), by in leads.items()]
+    claims = [f"{who} on GEMM, {listing(by)}{over}" for (who, over), by in leads.items()]
     return f"By specifications, {'; '.join(claims)}." if claims else ""
 
 
@@ -130,4 +131,4 @@ def _not_measured(cards: list[Profile], compared: int) -> str:
 
 
 def _names(cards: list[Profile]) -> str:
-    return wording.listing(f"the {profile.card.name}" for profile in cards)
+    return listing(f"the {profile.card.name}" for profile in cards)

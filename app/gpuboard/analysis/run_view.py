@@ -7,6 +7,7 @@ from gpuboard.analysis import wording
 from gpuboard.analysis.figures import COUNTED
 from gpuboard.analysis.rates import Task, in_order
 from gpuboard.lab import RunRecord, Verdict
+from gpuboard.phrases import listing
 
 _TROUBLE: dict[Verdict, str] = {
     "wrong": "gave a wrong answer",
@@ -55,4 +56,4 @@ def summarise_run(record: RunRecord, card_name: str) -> str:
         best = run.results[index]
         claim += f", reaching {format_rate(best.rate or 0, best.unit or '')} at {Task.of(best).title}"
     trouble = [f"{counts[verdict]} {words}" for verdict, words in _TROUBLE.items() if counts[verdict]]
-    return f"{claim}; {wording.listing(trouble)}." if trouble else f"{claim}."
+    return f"{claim}; {listing(trouble)}." if trouble else f"{claim}."

@@ -1,7 +1,6 @@
 """How numbers, workloads and implementations read in a sentence, a table or a chart."""
 
 import re
-from collections.abc import Iterable
 
 from gpuagent.report import WORKLOADS
 from gpuboard.lab import Gap
@@ -53,11 +52,6 @@ def dollars(amount: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listing(words: Iterable[str]) -> str:
-    *rest, last = words
-    return f"{', '.join(rest)} and {last}" if rest else last
 
 
 def workload_title(workload: str) -> str:

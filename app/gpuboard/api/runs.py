@@ -12,8 +12,9 @@ from pydantic import BaseModel, Field
 from gpuboard.access import CurrentLab, CurrentStore, reader
 from gpuboard.api.filters import DeviceKey, ResultParameters, RunParameters, Size
 from gpuboard.api.responses import csv_response, json_response
-from gpuboard.errors import Problem, either, unknown
+from gpuboard.errors import Problem, unknown
 from gpuboard.lab import DeviceRecord, HistoryPoint, RunSummary, Series
+from gpuboard.phrases import listing
 from gpuboard.store.history import series_history
 from gpuboard.store.results import ResultRow, iterate_results
 from gpuboard.store.runs import Page, find_run, list_runs
@@ -119,6 +120,6 @@ def _single_out(device: DeviceRecord, query: HistoryParameters) -> Series:
     for name in Series._fields:
         if len(values := sorted({getattr(series, name) for series in fitting})) > 1:
             choices = list(map(str, values))
-            message = f"Several series fit. Give {name}: {either(choices)}."
+            message = f"Several series fit. Give {name}: {listing(choices, 'or')}."
             raise Problem(422, message, field=name, suggestions=choices)
     return fitting.pop()

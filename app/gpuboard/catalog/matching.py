@@ -9,7 +9,7 @@ from gpuagent.report import Device
 from gpuboard.catalog import names
 from gpuboard.catalog.card import Card, Specs
 from gpuboard.catalog.tables import entries, nvidia_arithmetic
-from gpuboard.errors import either
+from gpuboard.phrases import listing
 
 _MEMORY_IN_NAME = re.compile(r"\d+ GB$")
 # Drivers report less than the memory fitted: ECC alone takes up to an eighth.
@@ -47,11 +47,13 @@ def identify_name(name: str, known: Iterable[Card] = ()) -> Card:
     wanted = {names.key(names.gpu_name(name)), names.key(names.cpu_name(name))} - {""}
     fitting = {card.slug: card for card in known if wanted & {names.key(card.name), names.key(card.model)}}
     if len(fitting) > 1:
-        raise ValueError(f"{name!r} could be {either(sorted(fitting))}; write one of these")
+        raise ValueError(f"{name!r} could be {listing(sorted(fitting), 'or')}; write one of these")
     if fitting:
         return fitting.popitem()[1]
     if fuller := [card.slug for card in listed_cards().values() if names.abbreviates(name, card.name)]:
-        raise ValueError(f"{name!r} names no one version; write {either(fuller)}, or another's full name")
+        raise ValueError(
+            f"{name!r} names no one version; write {listing(fuller, 'or')}, or another's full name"
+        )
     return identify(Device(id="-", kind="gpu", name=name))
 
 

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from dateutil import parser
 
 from gpuagent import report
-from gpuboard.errors import either, unknown
+from gpuboard.errors import unknown
+from gpuboard.phrases import listing
 
 _PRECISIONS: dict[str, report.Precision] = {
     **dict.fromkeys(("fp32", "single", "float", "float32", "f32"), "fp32"),
@@ -29,7 +30,9 @@ _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2")
 def workload(text: str) -> str:
     if text.casefold() not in _WORKLOADS:
         near = unknown("workload", text, report.WORKLOADS).suggestions
-        raise ValueError(f"{_quoted(text)} is not a workload; write {either(near or report.WORKLOADS)}")
+        raise ValueError(
+            f"{_quoted(text)} is not a workload; write {listing(near or report.WORKLOADS, 'or')}"
+        )
     return _WORKLOADS[text.casefold()]
 
 

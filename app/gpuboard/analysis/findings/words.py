@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from gpuboard.analysis.figures import Series
-from gpuboard.analysis.wording import BACKENDS, CHECKS, counted, listing, size_text, workload_title
+from gpuboard.analysis.wording import BACKENDS, CHECKS, counted, size_text, workload_title
+from gpuboard.phrases import listing
 
 _QUOTE_LENGTH = 400
 
