@@ -8,6 +8,8 @@ missing=""
 have initdb || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing="$missing postgresql"
 have chromium || have chromium-browser || missing="$missing chromium"
 docker compose version >/dev/null 2>&1 || have docker-compose || missing="$missing docker-compose"
+[ -e /etc/OpenCL/vendors/pocl.icd ] || missing="$missing pocl-opencl-icd"
+have ocloc || missing="$missing intel-opencl-icd"
 for program in oclgrind openssl curl git; do
     have "$program" || missing="$missing $program"
 done
