@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gpuboard.cli import admin, findings, moving, serving, tokens
+from gpuboard.cli import admin, backups, findings, importing, serving, tokens
 from gpuboard.errors import Problem
 
 app = typer.Typer(
@@ -24,9 +24,9 @@ app.add_typer(admin.machines, name="machine")
 app.add_typer(findings.app, name="finding")
 app.add_typer(admin.prices, name="price")
 app.add_typer(admin.matches, name="match")
-app.command("import")(moving.import_)
-app.command()(moving.export)
-app.command()(moving.backup)
+app.command("import")(importing.import_)
+app.command()(backups.export)
+app.command()(backups.backup)
 app.command()(admin.rebuild)
 
 
