@@ -1,9 +1,6 @@
 """Runs that wait for a receipt, one file each, and run files carried from other machines."""
 
 import contextlib
-import json
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,11 +10,10 @@ from gpuagent.errors import AgentError
 from gpuagent.files import read_fact, write_durably
 from gpuagent.machine import digest
 from gpuagent.report import Run, read_run
+from gpuagent.run_files import split_runs
 from gpuagent.settings import first_problem
 
 MAX_FILE_BYTES = 256 * 2**20
-# Files joined with `cat` or `copy` carry byte order marks and end-of-file marks between their runs.
-_NEXT_DOCUMENT = re.compile(r"[^\s\ufeff\x1a]")
 
 
 @dataclass(frozen=True)
@@ -73,37 +69,24 @@ class Outbox:
 def read_run_file(path: Path) -> list[Run]:
     """Every run in a file of JSON Lines, of indented JSON or of one JSON array; or none, and an error."""
     runs = []
-    for line, document in _documents(path, _read_text(path)):
-        try:
-            runs.append(read_run(json.dumps(document)))
-        except ValidationError as error:
-            raise AgentError(f"{path}, line {line}, is not a run: {first_problem(error)}") from None
+    try:
+        for text in split_runs(_read_bytes(path)):
+            runs.append(read_run(text.document))
+    except ValidationError as error:
+        raise AgentError(f"{path}, line {text.line}, is not a run: {first_problem(error)}") from None
+    except ValueError as error:
+        raise AgentError(f"{path}: {error}") from None
     if not runs:
         raise AgentError(f"{path} holds no runs")
     return runs
 
 
-def _read_text(path: Path) -> str:
+def _read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise AgentError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB; split it between lines")
-        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise AgentError(f"Cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        raise AgentError(f"{path} is not UTF-8 text (at byte {error.start}); save it as UTF-8") from None
-
-
-def _documents(path: Path, text: str) -> Iterator[tuple[int, object]]:
-    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
-    while match := _NEXT_DOCUMENT.search(text, end):
-        line += text.count("\n", start, match.start())
-        start = match.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            raise AgentError(f"{path}, line {line}, is cut short or is not JSON: {error}") from None
-        for document in value if isinstance(value, list) else [value]:
-            yield line, document
+    if len(data) > MAX_FILE_BYTES:
+        raise AgentError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB; split it between lines")
+    return data
