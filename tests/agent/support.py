@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 GPUAGENT = SCRIPTS / "gpuagent"
 ONE_CASE = (
+    "--share",
     "--device",
     "cpu",
     "--backend",
