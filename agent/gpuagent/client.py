@@ -16,7 +16,7 @@ import tenacity
 from pydantic import BaseModel, ValidationError
 
 from gpuagent.errors import AgentError
-from gpuagent.report import Receipt, Run
+from gpuagent.report import CLOCK_HEADER, Receipt, Run
 from gpuagent.terminal import one_line
 
 ATTEMPTS = 4
@@ -74,21 +74,26 @@ class Client:
             raise AgentError(f"The token {one_line(grant.name)} can only read. {self._log_in}.")
         return grant
 
-    def post(self, run: Run, *, retry: bool = True) -> Receipt:
+    def post(self, run: Run, *, measured_here: bool, retry: bool = True) -> Receipt:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(UnavailableError),
             wait=_pause,
             stop=tenacity.stop_after_attempt(ATTEMPTS if retry else 1) | tenacity.stop_before_delay(PATIENCE),
             reraise=True,
         )
-        receipt: Receipt = retrying(self._ask, "POST", "runs", Receipt, run.to_json())
+        receipt: Receipt = retrying(self._ask, "POST", "runs", Receipt, run.to_json(), clock=measured_here)
         if receipt.id != run.id:
             raise AgentError(f"{self._server} answered with the receipt of another run.")
         return receipt
 
-    def _ask(self, method: str, route: str, answer: type[_AnswerT], body: str | None = None) -> _AnswerT:
+    def _ask(
+        self, method: str, route: str, answer: type[_AnswerT], body: str | None = None, *, clock: bool = False
+    ) -> _AnswerT:
+        headers = {CLOCK_HEADER: datetime.now(UTC).isoformat()} if clock else {}
         try:
-            response = self._http.request(method, f"{self._server}/api/v1/{route}", content=body)
+            response = self._http.request(
+                method, f"{self._server}/api/v1/{route}", content=body, headers=headers
+            )
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise AgentError(

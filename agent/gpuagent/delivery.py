@@ -23,7 +23,7 @@ def deliver(settings: Settings, runs: Iterable[Run] = ()) -> Exit:
     if delivery.unsaved or delivery.outbox.queued():
         try:
             with connect(settings) as client:
-                delivery.send(client)
+                delivery.send(client, settings.machine_id)
         except AgentError as error:
             err.print(str(error), style="yellow")
     return delivery.conclude()
@@ -48,11 +48,11 @@ class _Delivery:
             err.print(str(error), style="yellow")
             self.unsaved.append(run)
 
-    def send(self, client: Client) -> None:
+    def send(self, client: Client, machine_id: str) -> None:
         retry = True
         for run, entry in self._pending():
             try:
-                receipt = client.post(run, retry=retry)
+                receipt = client.post(run, measured_here=run.machine.id == machine_id, retry=retry)
             except RefusedError as error:
                 self._set_aside(entry, str(error))
             except UnavailableError as error:

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 from uuid import UUID
 
@@ -29,6 +29,8 @@ MAX_REASON_LENGTH = 2000
 MAX_SIZE = 2**48
 CLOCK_SKEW = timedelta(days=1)
 EARLIEST_RUN = datetime(2000, 1, 1, tzinfo=UTC)
+# The sender's time now, in ISO 8601. It comes only with a run that the same clock dated.
+CLOCK_HEADER = "Gpuagent-Clock"
 
 Precision = Literal["fp32", "fp64"]
 Backend = Literal["cuda", "opencl", "cpu", "other"]
@@ -264,13 +266,10 @@ class Run(Document):
 
     @field_validator("started_at")
     @classmethod
-    def _is_a_plausible_time(cls, started_at: datetime, info: ValidationInfo) -> datetime:
-        # An agent with a wrong clock must still be able to write and read its own runs.
-        if info.mode == "json" and not (info.context or {}).get("any_time"):
-            if started_at > datetime.now(UTC) + CLOCK_SKEW:
-                raise ValueError("is more than a day in the future; check the machine's clock")
-            if started_at < EARLIEST_RUN:
-                raise ValueError(f"is before {EARLIEST_RUN.year}; check the machine's clock")
+    def _can_be_stored(cls, started_at: datetime) -> datetime:
+        # A wrong clock must cost no result. Only the calendar's ends overflow in another time zone.
+        if not MINYEAR < started_at.year < MAXYEAR:
+            raise ValueError(f"cannot be stored, since it is in the year {started_at.year}")
         return started_at
 
     @field_validator("results")
@@ -290,8 +289,7 @@ class Run(Document):
 
 
 def read_run(document: str | bytes) -> Run:
-    """Parse a run that is already ours, whatever the clock says today."""
-    return Run.model_validate_json(document, context={"any_time": True})
+    return Run.model_validate_json(document)
 
 
 class Receipt(BaseModel):

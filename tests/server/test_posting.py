@@ -88,7 +88,7 @@ BAD_RUNS = {
     "NUL": (make_run(driver="5\0"), "device.driver"),
     "terminal escape": (make_run(driver="\x1b[2J"), "device.driver"),
     "lone surrogate": (make_run(driver="\ud800"), "device.driver"),
-    "far future": (make_run(at=datetime(2999, 1, 1, tzinfo=UTC)), "started_at"),
+    "end of time": (make_run(at=datetime(9999, 1, 1, tzinfo=UTC)), "started_at"),
     "no time zone": (make_run() | {"started_at": "2026-01-01T10:00:00"}, "started_at"),
     "unknown schema": (make_run() | {"schema": 2}, "schema"),
     "NaN in an unknown field": (with_result(telemetry={"x": [float("nan")]}), "results[0].telemetry.x[0]"),
