@@ -13,7 +13,8 @@ import pytest
 from gpuagent.child import start_call
 from gpuagent.devices import cpu, nvidia, opencl, pci
 from gpuagent.devices.discovery import discover
-from gpuagent.devices.survey import ask_all
+from gpuagent.devices.survey import Survey, ask_all
+from tests.agent.rigs import gpus
 from tests.agent.support import GPUAGENT, write_tree
 
 
@@ -67,6 +68,33 @@ def test_queries_that_pyopencl_lacks_reach_the_real_loader():
     device = pyopencl.get_platforms()[0].get_devices()[0]
     answer = opencl.raw_query(device.int_ptr, int(pyopencl.device_info.MAX_COMPUTE_UNITS))
     assert int.from_bytes(answer, "little") == device.max_compute_units
+
+
+@pytest.mark.parametrize("bundled", ["opencl-9c0d.dll", "OpenCL-9c0d.dll", None])
+def test_windows_asks_the_loader_that_the_wheel_brought(tmp_path, bundled):
+    write_tree(tmp_path / "pyopencl.libs", dict.fromkeys(["msvcp140-a4c2.dll", bundled or "other.dll"], ""))
+    expected = str(tmp_path / "pyopencl.libs" / bundled) if bundled else "OpenCL.dll"
+    assert opencl.loader_of(tmp_path / "pyopencl/_cl.cp312-win_amd64.pyd") == expected
+
+
+@pytest.mark.parametrize(
+    "failing", ["extensions", "int_ptr", "vendor", "max_clock_frequency", "compute_capability_minor_nv"]
+)
+def test_a_failed_optional_query_loses_no_device(monkeypatch, failing):
+    class Card:
+        name, vendor, type = "GeForce GTX 960M", "NVIDIA", 4
+        extensions = "cl_khr_pci_bus_info cl_nv_device_attribute_query"
+        compute_capability_major_nv, compute_capability_minor_nv, int_ptr = 5, 0, 1
+
+    def fail(*_):
+        raise OSError("Could not find module")
+
+    setattr(Card, failing, property(fail))
+    monkeypatch.setattr(opencl, "raw_query", fail)
+    platform = SimpleNamespace(name="NVIDIA CUDA", get_devices=lambda: [Card()])
+    monkeypatch.setattr(pyopencl, "get_platforms", lambda: [platform])
+    [gpu] = gpus(Survey(opencl=opencl.list_opencl()))
+    assert (gpu.facts.name, gpu.routes) == ("GeForce GTX 960M", {"opencl": "0:0"})
 
 
 @pytest.fixture

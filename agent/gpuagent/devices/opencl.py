@@ -4,8 +4,9 @@ import ctypes
 import os
 import re
 import struct
-import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from gpuagent.devices.nvidia import format_uuid
@@ -56,7 +57,7 @@ def list_opencl() -> list[Listing]:
     listings = []
     for number, platform in sorted(enumerate(platforms), key=lambda pair: _directness(pair[1].name)):
         try:
-            answers = [_query(pyopencl, device) for device in platform.get_devices()]
+            answers = [_query(device) for device in platform.get_devices()]
         except pyopencl.Error:
             continue  # A driver without its card.
         sightings = [describe(each, platform.name, f"{number}:{index}") for index, each in enumerate(answers)]
@@ -68,31 +69,41 @@ def _directness(platform: str) -> int:
     return 2 if _TRANSLATORS.search(platform) else 1 if _MESA.search(platform) else 0
 
 
-def _query(pyopencl: Any, device: Any) -> dict[str, Any]:
-    extensions = device.extensions
-    extra = [name for key, names in _EXTENSION_QUERIES.items() if key in extensions for name in names]
+def _query(device: Any) -> dict[str, Any]:
+    """Whatever a driver or a binding raises for one query costs that answer alone."""
     answers = {}
+    extensions = ""
+    with suppress(Exception):
+        extensions = device.extensions
+    extra = [name for key, names in _EXTENSION_QUERIES.items() if key in extensions for name in names]
     for name in (*_COMMON_QUERIES, *extra):
-        try:
+        with suppress(Exception):
             answers[name] = getattr(device, name)
-        except (pyopencl.Error, AttributeError, UnicodeDecodeError):
-            continue
     for extension, number in _RAW_QUERIES.items():
         if extension in extensions:
-            answers[extension] = raw_query(device.int_ptr, number)
+            with suppress(Exception):
+                answers[extension] = raw_query(device.int_ptr, number)
     return answers
 
 
 def raw_query(device_pointer: int, number: int) -> bytes | None:
     from pyopencl import _cl
 
-    # The handle of PyOpenCL's extension module leads to the very loader that it is linked with.
-    loader = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else _cl.__file__)
+    loader = ctypes.CDLL(loader_of(Path(_cl.__file__)))
     answer = ctypes.create_string_buffer(16)
     status = loader.clGetDeviceInfo(
         ctypes.c_void_p(device_pointer), number, ctypes.c_size_t(16), answer, None
     )
     return None if status else answer.raw
+
+
+def loader_of(extension_module: Path) -> str:
+    """The library that leads to the very OpenCL loader that PyOpenCL is linked with."""
+    if extension_module.suffix != ".pyd":
+        return str(extension_module)
+    # Windows looks for a function in the named library alone. A wheel brings its loader under a new name.
+    bundled = extension_module.parent.with_name("pyopencl.libs").glob("[Oo]pen[Cc][Ll]*.dll")
+    return str(next(bundled, "OpenCL.dll"))
 
 
 def describe(answers: Mapping[str, Any], platform: str, route: str) -> Sighting | None:
@@ -115,7 +126,7 @@ def describe(answers: Mapping[str, Any], platform: str, route: str) -> Sighting 
             "sm_count": _compute_units(answers.get("max_compute_units", 0), reported, platform),
             "driver": tidy(answers.get("driver_version", "")),
             "chip": chip,
-            "compute_capability": major and f"{major}.{minor}",
+            "compute_capability": f"{major}.{minor}" if major and minor is not None else None,
             "partition": mig_profile(name),
             "clock_mhz": answers.get("max_clock_frequency"),
             "memory_bytes": answers.get("global_mem_size"),
