@@ -164,7 +164,9 @@ def _hint(server: str, error: Exception) -> str:
         return " If it serves HTTPS, log in with https://."
     if re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE", str(error)):
         return " It does not serve HTTPS on this port."
-    if "refused" in str(error) and not is_loopback(server):
+    if "refused" in str(error):
+        if is_loopback(server):
+            return " Is `gpuboard start` or `gpuboard serve` running?"
         return " Is `gpuboard serve` running there, with --host 0.0.0.0?"
     return ""
 

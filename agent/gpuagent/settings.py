@@ -30,6 +30,7 @@ class _Login(_Saved):
     server: str | None = None
     token: str | None = Field(None, repr=False)
     ca_file: Path | None = None
+    provisional: bool = False  # Saved by `gpuboard start`, which may replace it.
 
 
 class _Preferences(_Saved):
@@ -89,13 +90,19 @@ def saved_ca_file(server: str) -> Path | None:
     return None
 
 
+def has_own_server() -> bool:
+    """Whether a person has chosen a server, by logging in or in the environment."""
+    login = _load(_Login, _home() / "login.json")
+    return bool(_variable("GPUAGENT_SERVER") or (login.server and not login.provisional))
+
+
 def save_settings(**changes: object) -> None:
     """Save this machine's `name`, `labels` or `exclude`."""
     path = _state_dir() / "settings.json"
     _save(path, _changed(_load(_Preferences, path), changes).model_dump_json(indent=2))
 
 
-def save_login(server: str, token: str, ca_file: Path | None) -> Path:
+def save_login(server: str, token: str, ca_file: Path | None, *, provisional: bool = False) -> Path:
     if ca_file:
         # A scheduled run must not depend on a file in someone's downloads.
         pem = ca_file.read_text(encoding="ascii", errors="ignore")
@@ -103,7 +110,8 @@ def save_login(server: str, token: str, ca_file: Path | None) -> Path:
         ca_file = _home() / "ca.pem"
         _save(ca_file, "\n".join(certificates))
     path = _home() / "login.json"
-    _save(path, _Login(server=server, token=token, ca_file=ca_file).model_dump_json(indent=2))
+    login = _Login(server=server, token=token, ca_file=ca_file, provisional=provisional)
+    _save(path, login.model_dump_json(indent=2))
     return path
 
 
