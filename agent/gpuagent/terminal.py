@@ -1,14 +1,8 @@
 """The two consoles. Whatever is printed on them is text, never markup."""
 
-import io
 import re
-import sys
 
 from rich.console import Console
-
-# Redirected output on Windows has a code page that lacks π, and most people's names.
-if isinstance(sys.stdout, io.TextIOWrapper):
-    sys.stdout.reconfigure(errors="replace")
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)

@@ -10,6 +10,7 @@ import typer
 
 from gpuagent.cli import connecting, measuring
 from gpuagent.errors import AgentError, Exit
+from gpuagent.streams import print_in_utf8
 
 app = typer.Typer(
     help="Measure this machine's GPUs, and send the results to a gpuboard server.",
@@ -54,6 +55,7 @@ def options(
 
 
 def main() -> None:
+    print_in_utf8()
     # A shutdown, a scheduler's time limit or a closed terminal ends a run as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
