@@ -3,47 +3,71 @@ import re
 import signal
 import socket
 import subprocess
-import sys
+from contextlib import contextmanager
 
 import httpx2
 import psutil
+import pytest
 
 from gpuagent.outbox import Outbox
 from gpuagent.settings import load_settings, save_login
-from tests.agent.support import ONE_CASE, ROOT, SCRIPTS, ScriptedServer, a_run, execute
+from tests.agent.support import ONE_CASE, SCRIPTS, ScriptedServer, a_run, execute, gpuagent
+from tests.support.server import free_port
 
 
-def visit(port, environment):
-    """Start as `make run` does, wait for the address, list the runs there and press Ctrl-C."""
-    command = [sys.executable, ROOT / "scripts/first_run.py", "--no-browser", "--port", str(port), *ONE_CASE]
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+
+
+@contextmanager
+def started(*options, cwd=None):
+    """Yields the dashboard's address once the machine is measured, and then presses Ctrl-C."""
+    command = [SCRIPTS / "gpuboard", "start", "--no-browser", *map(str, options), *ONE_CASE]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with subprocess.Popen(command, env=os.environ | environment, start_new_session=True, **pipes) as process:
+    with subprocess.Popen(command, cwd=cwd, start_new_session=True, **pipes) as process:
         try:
             output = ""
             while not (shown := re.search(r"The dashboard is at (\S+)\. Ctrl-C", output)):
                 line = process.stdout.readline()
                 assert line, output
                 output += line
-            runs = httpx2.get(f"{shown[1]}/api/v1/runs", trust_env=False).json()["items"]
             children = psutil.Process(process.pid).children(recursive=True)
+            yield shown[1]
         finally:
             os.killpg(process.pid, signal.SIGINT)
-        assert "Traceback" not in process.stdout.read()
+        assert "Traceback" not in output + process.stdout.read()
     assert process.returncode == 0
     assert psutil.wait_procs(children, timeout=10)[1] == []
-    return runs
 
 
-def test_each_start_shows_a_new_run_and_leaves_the_labs_set_up_alone(tmp_path):
-    environment = {"XDG_DATA_HOME": str(tmp_path), "GPUBOARD_DATABASE_URL": "postgresql:///lab?host=/nowhere"}
+def count_runs(url):
+    return len(httpx2.get(f"{url}/api/v1/runs", trust_env=False).json()["items"])
+
+
+def test_start_leaves_a_labs_set_up_alone(monkeypatch):
+    monkeypatch.setenv("GPUBOARD_DATABASE_URL", "postgresql:///lab?host=/nowhere")
     with ScriptedServer() as lab, socket.create_server(("127.0.0.1", 0)) as taken:
         save_login(lab.url, "the-labs-token", None)
         outbox = Outbox(load_settings().state_dir)
         outbox.add(a_run())
-        counts = [len(visit(taken.getsockname()[1], environment)) for _ in range(2)]
-    assert counts == [1, 2]
+        with started("--port", taken.getsockname()[1]) as url:
+            assert count_runs(url) == 1
     assert (load_settings().server, load_settings().token) == (lab.url, "the-labs-token")
     assert (len(outbox.queued()), lab.requests) == (1, [])
+
+
+def test_submit_reaches_the_dashboard_after_each_start_in_any_folder(tmp_path):
+    (tmp_path / "signal.py").write_text("raise SystemExit('a stranger was imported')")
+    for runs in (2, 4):
+        with started("--port", free_port(), cwd=tmp_path) as url:
+            assert gpuagent("submit", *ONE_CASE).returncode == 0
+            assert count_runs(url) == runs
+
+
+def test_a_mistyped_option_ends_the_start():
+    ended = execute(SCRIPTS / "gpuboard", "start", "--port", free_port(), "--quikc")
+    assert (ended.returncode, "--quick" in ended.stderr) == (2, True)
 
 
 def test_a_mistyped_database_is_not_started_unnoticed(tmp_path):

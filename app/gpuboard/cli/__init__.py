@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from gpuboard.cli import admin, backups, findings, importing, serving, tokens
+from gpuagent.streams import print_in_utf8
+from gpuboard.cli import admin, backups, findings, importing, serving, start, tokens
 from gpuboard.errors import Problem
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command(context_settings=start.PASSES_OPTIONS_ON)(start.start)
 app.command()(serving.serve)
 app.add_typer(tokens.app, name="token")
 app.add_typer(admin.runs, name="run")
@@ -47,6 +49,7 @@ def _options(
 
 
 def main() -> None:
+    print_in_utf8()
     try:
         app()
     except (Problem, OSError) as error:
