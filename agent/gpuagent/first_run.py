@@ -1,4 +1,4 @@
-"""Makes this machine ready for `gpuboard start`, which runs this module with its address and pipes a token."""
+"""Makes this machine ready for `gpuboard start`, which passes its address, and pipes in a token."""
 
 import sys
 

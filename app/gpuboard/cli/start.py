@@ -58,7 +58,7 @@ def start(
 
 
 def _forget_lab_settings() -> None:
-    """A lab's Postgres must not be opened to all by --public, and its address and certificate do not apply."""
+    """--public must not open a lab's Postgres to all, and its address and certificate do not apply."""
     for name, value in list(os.environ.items()):
         is_own_database = name == "GPUBOARD_DATABASE_URL" and value.startswith("sqlite")
         if name.startswith("GPUBOARD_") and not is_own_database:
