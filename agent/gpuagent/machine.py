@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from gpuagent.files import read_fact
 from gpuagent.report import Machine
+from gpuagent.wsl import FLEETING_ADDRESSES, is_wsl
 
 if TYPE_CHECKING:
     from gpuagent.settings import Settings
@@ -31,11 +32,20 @@ def digest(*parts: object) -> str:
 
 def candidate_ids(root: Path = Path("/")) -> list[str]:
     """Ids that only this machine can have, the most lasting first. There is at least one."""
-    addresses = _network_addresses(root)
+    addresses = [address for address in _network_addresses(root) if not _is_fleeting(address, root)]
     marks = [*_firmware_uuid(), *filter(_is_assigned_by_maker, addresses)]
     # A virtual machine's or a container's marks are unique only together.
     last_resort = digest(read_fact(root / "etc/machine-id"), socket.gethostname(), *addresses[:1])
     return [*map(digest, marks), last_resort]
+
+
+def fleeting_ids(root: Path = Path("/")) -> list[str]:
+    """What version 0.1.0 called this machine since WSL last started."""
+    return [digest(address) for address in _network_addresses(root) if _is_fleeting(address, root)]
+
+
+def _is_fleeting(address: str, root: Path) -> bool:
+    return address.startswith(FLEETING_ADDRESSES) and is_wsl(root)
 
 
 def _network_addresses(root: Path) -> list[str]:
