@@ -13,9 +13,10 @@ from urllib.parse import urlsplit
 
 import httpx2
 import tenacity
-from pydantic import BaseModel, ValidationError
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from gpuagent.errors import AgentError
+from gpuagent.exchange import Answer, exchange
 from gpuagent.report import CLOCK_HEADER, Receipt, Run
 from gpuagent.terminal import one_line
 
@@ -24,6 +25,9 @@ FIRST_PAUSE = 0.5
 PATIENCE = 20.0
 TIMEOUT = httpx2.Timeout(30, connect=5)
 _REFUSALS = (400, 409, 413, 422)
+_HANG_UPS = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
+# OpenSSL, macOS and Windows each have their own words.
+_OUT_OF_DATE = re.compile("certificate (is not yet valid|has expired|is expired|is not within its validity)")
 
 _AnswerT = TypeVar("_AnswerT", bound=BaseModel)
 
@@ -32,18 +36,35 @@ class RefusedError(AgentError):
     """The server will never take this run as it is."""
 
 
-class UnavailableError(AgentError):
-    """The same request may work later."""
+class BlockedError(AgentError):
+    """Something in front of the server turned this request away. It may let others pass."""
 
-    def __init__(self, message: str, status: int | None = None, retry_after: float = 0) -> None:
+
+class UnavailableError(AgentError):
+    """The same request may work later. Unless the fault is `general`, another may work now."""
+
+    def __init__(self, message: str, *, general: bool, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.status = status
+        self.general = general
         self.retry_after = retry_after
 
 
 class Grant(BaseModel):
     name: str
     scope: str
+
+
+class _Complaint(BaseModel):
+    """gpuboard's own account of an error, which no proxy's page resembles."""
+
+    status: int = Field(validation_alias=AliasPath("error", "status"))
+    message: str = Field(validation_alias=AliasPath("error", "message"))
+    field: str | None = Field(validation_alias=AliasPath("error", "field"))
+
+    def __str__(self) -> str:
+        return (
+            f"{self.field}: {self.message}" if self.field and self.field not in self.message else self.message
+        )
 
 
 class Client:
@@ -87,38 +108,62 @@ class Client:
         return receipt
 
     def _ask(
-        self, method: str, route: str, answer: type[_AnswerT], body: str | None = None, *, clock: bool = False
+        self,
+        method: str,
+        route: str,
+        expected: type[_AnswerT],
+        body: str | None = None,
+        *,
+        clock: bool = False,
     ) -> _AnswerT:
         headers = {CLOCK_HEADER: datetime.now(UTC).isoformat()} if clock else {}
         try:
-            response = self._http.request(
-                method, f"{self._server}/api/v1/{route}", content=body, headers=headers
+            url = f"{self._server}/api/v1/{route}"
+            answer = exchange(
+                self._http, self._http.build_request(method, url, content=body, headers=headers)
             )
         except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise AgentError(
-                    f"The certificate of {self._server} is not trusted ({self._quote(str(error))}). "
-                    f"For a lab's own CA, run `gpuagent login {self._server} --ca-file CA.pem`."
-                ) from None
-            cause = self._quote(str(error)) or type(error).__name__
-            hint = _hint(self._server, error)
-            raise UnavailableError(f"No answer from {self._server}: {cause.rstrip('.')}.{hint}") from None
-        if not response.is_success:
-            raise self._failure(response)
+            raise self._silence(error) from None
+        if not answer.head.is_success:
+            raise self._failure(answer)
         try:
-            return answer.model_validate_json(response.content)
+            return expected.model_validate_json(answer.body)
         except ValidationError:
             raise AgentError(
                 f"{self._server} answered, but not as gpuboard does. Is it a proxy's login page?"
             ) from None
 
-    def _failure(self, response: httpx2.Response) -> AgentError:
+    def _silence(self, error: Exception) -> AgentError:
+        cause = self._quote(str(error)).rstrip(".") or type(error).__name__
+        if _OUT_OF_DATE.search(cause):
+            return AgentError(
+                f"This machine's clock says {datetime.now(UTC):%Y-%m-%d %H:%M} UTC, when the certificate of "
+                f"{self._server} is not valid. Set the clock or, if it is right, renew the certificate."
+            )
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return AgentError(
+                f"The certificate of {self._server} is not trusted ({cause}). "
+                f"For a lab's own CA, run `gpuagent login {self._server} --ca-file CA.pem`."
+            )
+        # Some proxies hang up on a body that is too large for them.
+        return UnavailableError(
+            f"No answer from {self._server}: {cause}.{_hint(self._server, error)}",
+            general=not isinstance(error, _HANG_UPS),
+        )
+
+    def _failure(self, answer: Answer) -> AgentError:
+        response, complaint = answer.head, _complaint(answer)
         status = response.status_code
-        said = f"{self._server} answered {status} {self._quote(_explanation(response))}"
+        explanation = f"({complaint})" if complaint else response.reason_phrase
+        said = f"{self._server} answered {status} {self._quote(explanation)}"
         if status in _REFUSALS:
-            return RefusedError(said)
+            if complaint:
+                return RefusedError(said)
+            advice = "Raise its limit on a request's size" if status == 413 else "Check it and the address"
+            return BlockedError(f"{said}. That came from a proxy or another server, not gpuboard. {advice}.")
         if status in (408, 429) or status >= 500:
-            return UnavailableError(said, status, _retry_after(response.headers.get("Retry-After", "")))
+            retry_after = _retry_after(response.headers.get("Retry-After", ""))
+            return UnavailableError(f"{said}.", general=status != 500, retry_after=retry_after)
         if status == 401:
             return AgentError(f"{self._server} answered 401: the token is wrong or revoked. {self._log_in}.")
         if status == 403:
@@ -178,13 +223,10 @@ def _trust(ca_file: Path | None) -> ssl.SSLContext | bool:
         raise AgentError(f"Cannot read PEM certificates from {ca_file}: {error.strerror}") from None
 
 
-def _explanation(response: httpx2.Response) -> str:
-    """gpuboard's own message. A proxy's error page is not worth quoting."""
-    with contextlib.suppress(ValueError, LookupError, TypeError):
-        error = response.json()["error"]
-        field, message = error["field"] or "", error["message"]
-        return f"({message if field in message else f'{field}: {message}'})"
-    return response.reason_phrase
+def _complaint(answer: Answer) -> _Complaint | None:
+    with contextlib.suppress(ValidationError):
+        return _Complaint.model_validate_json(answer.body)
+    return None
 
 
 def _retry_after(header: str) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
-from gpuagent.client import Client, RefusedError, UnavailableError
+from gpuagent.client import BlockedError, Client, RefusedError, UnavailableError
 from gpuagent.errors import AgentError, Exit
 from gpuagent.outbox import Entry, Outbox
 from gpuagent.report import Receipt, Run
@@ -40,12 +40,13 @@ class _Delivery:
         self.outbox = outbox
         self.unsaved: list[Run] = []
         self._refusals = 0
+        self._warnings: set[str] = set()
 
     def add(self, run: Run) -> None:
         try:
             self.outbox.add(run)
         except AgentError as error:
-            err.print(str(error), style="yellow")
+            self._warn(str(error))
             self.unsaved.append(run)
 
     def send(self, client: Client, machine_id: str) -> None:
@@ -55,18 +56,15 @@ class _Delivery:
                 receipt = client.post(run, measured_here=run.machine.id == machine_id, retry=retry)
             except RefusedError as error:
                 self._set_aside(entry, str(error))
-            except UnavailableError as error:
-                if error.status != 500:
+            except (BlockedError, UnavailableError) as error:
+                if isinstance(error, UnavailableError) and error.general:
                     raise
-                # One run that trips the server must not hold up those behind it for ever.
-                err.print(f"{error} for run {run.id}", style="yellow")
+                # One run that trips the server or a proxy must not hold up those behind it for ever.
+                self._warn(str(error))
                 retry = False
             else:
-                if entry:
-                    self.outbox.remove(entry)
-                else:
-                    self.unsaved.remove(run)
                 _show(run, receipt)
+                self._forget(run, entry)
 
     def conclude(self) -> Exit:
         if queued := len(self.outbox.queued()):
@@ -86,9 +84,26 @@ class _Delivery:
             except FileNotFoundError:
                 continue  # Another agent has just delivered it.
             except OSError as error:
-                err.print(f"Cannot read {entry.path}: {error.strerror}", style="yellow")
+                self._warn(f"Cannot read {entry.path}: {error.strerror}")
             except ValidationError as error:
                 self._set_aside(entry, f"The file is damaged: {first_problem(error)}")
+
+    def _forget(self, run: Run, entry: Entry | None) -> None:
+        if entry is None:
+            self.unsaved.remove(run)
+            return
+        try:
+            self.outbox.remove(entry)
+        except OSError as error:
+            self._warn(
+                f"Cannot remove sent runs from {entry.path.parent}: {error.strerror}. "
+                "They will be sent again, and count once."
+            )
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warnings:
+            err.print(message, style="yellow")
+        self._warnings.add(message)
 
     def _set_aside(self, entry: Entry | None, reason: str) -> None:
         self._refusals += 1

@@ -61,9 +61,14 @@ class Outbox:
             entry.path.replace(self._aside / entry.path.name)
 
     def requeue(self, entry: Entry) -> None:
-        self._queue.mkdir(exist_ok=True)
-        entry.path.replace(self._queue / entry.path.name)
-        self.remove(entry)
+        try:
+            self._queue.mkdir(exist_ok=True)
+            entry.path.replace(self._queue / entry.path.name)
+            self.remove(entry)
+        except OSError as error:
+            raise AgentError(
+                f"Cannot queue {entry.path} again: {error.strerror}. `gpuagent submit FILE` can send it."
+            ) from None
 
 
 def read_run_file(path: Path) -> list[Run]:

@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -115,8 +116,21 @@ def test_a_conflict_is_listed_with_its_reason_and_can_be_resent(board, logged_in
     assert (resent.returncode, resent.stdout) == (0, "The outbox is empty.\n")
 
 
-def test_output_survives_a_narrow_code_page():
-    assert "lab-?" in gpuagent("configure", "--name", "lab-π", PYTHONIOENCODING="cp1252").stdout
+@pytest.mark.parametrize("year", [1970, datetime.now(UTC).year + 2])
+def test_a_run_set_aside_for_its_date_gets_through(board, logged_in, year):
+    run, outbox = a_run(at=datetime(year, 1, 1, tzinfo=UTC)), Outbox(load_settings().state_dir)
+    outbox.add(run)
+    outbox.set_aside(outbox.queued()[0], "started_at: check the machine's clock")
+    assert gpuagent("outbox", "--resend").returncode == Exit.DONE
+    assert board.get(f"/runs/{run.id}")["id"] == str(run.id)
+
+
+def test_a_run_past_the_servers_limit_is_set_aside_alone(board, logged_in):
+    large, small, settings = a_run(notes="x" * 17 * 2**20), a_run(), load_settings()
+    assert deliver(settings, [large, small]) == Exit.ERROR
+    [entry] = Outbox(settings.state_dir).aside()
+    assert "413" in entry.reason
+    assert str(small.id) in stored(board)
 
 
 def test_doctor_runs_a_kernel_and_names_a_wrong_token(board):

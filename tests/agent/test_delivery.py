@@ -1,8 +1,10 @@
+import contextlib
 import errno
 import json
 import os
 import ssl
 import sys
+import threading
 import time
 import uuid
 from dataclasses import replace
@@ -14,10 +16,34 @@ import pytest
 from gpuagent.delivery import deliver
 from gpuagent.errors import Exit
 from gpuagent.outbox import Outbox
+from gpuagent.report import CLOCK_HEADER
 from gpuagent.settings import load_settings, save_login
-from tests.agent.support import ScriptedServer, a_run, execute, gpuagent, reply
+from tests.agent.support import ScriptedServer, a_run, execute, gpuagent, receipt, reply, write_tree
 
 TOKEN = "gb_secret"
+
+
+def complaint(status, message, field=None):
+    return reply(status, json.dumps({"error": {"status": status, "message": message, "field": field}}))
+
+
+def without_end(start, piece, pause):
+    def answer(handler, _):
+        with contextlib.suppress(OSError):
+            handler.wfile.write(start)
+            while not threading.Event().wait(pause):
+                handler.wfile.write(piece)
+
+    return answer
+
+
+def serve_tls(certificate, key):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server = ScriptedServer()
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.url = server.url.replace("http", "https")
+    return server
 
 
 @pytest.fixture
@@ -92,8 +118,8 @@ def test_a_long_retry_after_is_left_to_the_next_run(settings, scripted, pauses):
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
-        (reply(401, json.dumps({"error": {"field": None, "message": f"unknown {TOKEN}"}})), "gpuagent login"),
-        (reply(403), "gpuagent login"),
+        (complaint(401, f"unknown {TOKEN}"), "gpuagent login"),
+        (complaint(403, f"weak {TOKEN}"), "gpuagent login"),
         (reply(404), "address"),
         (reply(200, "<html>Sign in to the campus network</html>"), "login page"),
         (reply(201, json.dumps({"id": str(uuid.uuid4())})), "another run"),
@@ -111,8 +137,7 @@ def test_a_fault_in_the_set_up_keeps_the_run_queued(settings, scripted, outbox, 
 
 @pytest.mark.parametrize("status", [400, 409, 413, 422])
 def test_a_refused_run_is_set_aside_and_the_rest_go_on(settings, scripted, outbox, status):
-    body = '{"error": {"field": "results.0.work", "message": "is off\\u001b[2J"}}'
-    scripted.script = [reply(status, body)]
+    scripted.script = [complaint(status, "is off\x1b[2J", "results.0.work")]
     assert deliver(settings, [a_run(), a_run()]) == Exit.ERROR
     [entry] = outbox.aside()
     assert outbox.queued() == []
@@ -123,6 +148,86 @@ def test_a_run_that_trips_the_server_does_not_block_the_others(settings, scripte
     scripted.script = [reply(500)] * 4
     assert deliver(settings, [a_run(), a_run(), a_run()]) == Exit.QUEUED
     assert len(outbox.queued()) == 1
+
+
+@pytest.mark.parametrize("status", [400, 409, 413, 422])
+@pytest.mark.parametrize("body", ["<h1>No</h1>", "", '{"error": {"code": 400, "message": "no"}}'])
+def test_a_proxys_refusal_sets_nothing_aside(settings, scripted, outbox, capsys, status, body):
+    scripted.script = [reply(status, body)] * 2
+    assert deliver(settings, [a_run(), a_run(), a_run()]) == Exit.QUEUED
+    assert (len(scripted.requests), len(outbox.queued()), outbox.aside()) == (3, 2, [])
+    assert capsys.readouterr().err.count("proxy") == 1
+    assert deliver(settings) == Exit.DONE
+
+
+def test_a_run_that_a_proxy_hangs_up_on_does_not_block_the_others(settings, scripted, outbox):
+    scripted.script = [lambda handler, body: len(body) < 10_000 and receipt(handler, body)] * 9
+    large = a_run(notes="x" * 10_000)
+    assert deliver(settings, [large, a_run(), a_run()]) == Exit.QUEUED
+    assert [entry.read() for entry in outbox.queued()] == [large]
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [
+        (b"HTTP/1.1 200 OK\r\nSlow: ", b"x"),
+        (b"HTTP/1.1 200 OK\r\n\r\n", b" "),
+        (b"", b"HTTP/1.1 102 Processing\r\n\r\n"),
+    ],
+    ids=["headers", "body", "interim"],
+)
+def test_an_answer_that_trickles_is_given_up(settings, scripted, outbox, monkeypatch, capsys, start, piece):
+    monkeypatch.setattr("gpuagent.exchange.DEADLINE", 0.2)
+    monkeypatch.setattr("gpuagent.client.ATTEMPTS", 1)
+    scripted.script = [without_end(start, piece, 0.02)]
+    assert deliver(settings, [a_run(), a_run()]) == Exit.QUEUED
+    assert len(outbox.queued()) == 2
+    assert "had not finished" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("status", "words"), [(200, "not as gpuboard"), (404, "404")])
+def test_an_endless_answer_is_cut_off(settings, scripted, capsys, status, words):
+    scripted.script = [without_end(b"HTTP/1.1 %d So\r\n\r\n" % status, b" " * 2**16, 0.001)]
+    assert deliver(settings, [a_run()]) == Exit.QUEUED
+    assert words in capsys.readouterr().err
+
+
+def test_the_clock_goes_only_with_runs_that_it_dated(settings, scripted):
+    clocks = []
+
+    def note_clock(handler, body):
+        clocks.append(handler.headers[CLOCK_HEADER])
+        receipt(handler, body)
+
+    scripted.script = [note_clock] * 2
+    own, carried = a_run(machine="here"), a_run(machine="there")
+    before = datetime.now(UTC)
+    assert deliver(replace(settings, machine_id=own.machine.id), [own, carried]) == Exit.DONE
+    assert before <= datetime.fromisoformat(clocks[0]) <= datetime.now(UTC)
+    assert clocks[1] is None
+
+
+@pytest.mark.parametrize("year", [2001, 2201])
+def test_a_certificate_of_another_time_points_to_the_clock(settings, tmp_path, capsys, year):
+    # `openssl req` takes dates only from version 3.4.
+    config = "[lab]\ndatabase=index\nserial=serial\nnew_certs_dir=.\ncopy_extensions=copy\n"
+    config += "policy=names\n[names]\nCN=supplied"
+    write_tree(tmp_path, {"ca.cnf": config, "index": "", "serial": "01"})
+    for command in (
+        "req -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab -keyout key.pem -out csr "
+        "-addext subjectAltName=IP:127.0.0.1",
+        "ca -batch -selfsign -config ca.cnf -name lab -md sha256 -keyfile key.pem -in csr -out ca.pem "
+        f"-startdate {year}0101000000Z -enddate {year}0201000000Z",
+    ):
+        execute("openssl", *command.split(), cwd=tmp_path).check_returncode()
+    with serve_tls(tmp_path / "ca.pem", tmp_path / "key.pem") as server:
+        assert (
+            deliver(replace(settings, server=server.url, ca_file=tmp_path / "ca.pem"), [a_run()])
+            == Exit.QUEUED
+        )
+    said = capsys.readouterr().err
+    assert f"clock says {datetime.now(UTC):%Y}" in said
+    assert "--ca-file" not in said
 
 
 def test_a_corrupt_file_is_kept_aside(settings, outbox):
@@ -173,12 +278,8 @@ def test_a_labs_own_ca_is_trusted_only_once_given(tmp_path, capsys):
     certificate, key = tmp_path / "ca.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab"
     execute(*request.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    server = ScriptedServer()
-    server.socket = context.wrap_socket(server.socket, server_side=True)
-    url = server.url.replace("http", "https")
-    with server:
+    with serve_tls(certificate, key) as server:
+        url = server.url
         save_login(url, TOKEN, None)
         assert deliver(load_settings(), [a_run()]) == Exit.QUEUED
         assert "--ca-file" in capsys.readouterr().err

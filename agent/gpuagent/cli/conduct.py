@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuagent.cli.summary import show_runs
-from gpuagent.errors import Exit
+from gpuagent.errors import AgentError, Exit
 from gpuagent.measure.conditions import DeferredError
 from gpuagent.measure.journal import Destination, Journal
 from gpuagent.measure.sitting import Programme
@@ -21,8 +21,7 @@ GRAVEST_FIRST = (Exit.WRONG, Exit.ERROR, Exit.QUEUED, Exit.INCOMPLETE, Exit.DONE
 def conduct(scope: Scope, programme: Programme, *, send: bool, as_json: bool, output: Path | None) -> Exit:
     settings = load_settings()
     if output:
-        # A wrong path should cost no measuring.
-        output.touch()
+        _try_writing(output)
     journal = Journal(settings.state_dir, Destination(outbox=send, file=output and output.absolute()))
     runs: list[Run] = []
     unsaved: list[Run] = []
@@ -60,6 +59,14 @@ def send_files(paths: Sequence[Path], *, as_json: bool) -> Exit:
     for run in runs if as_json else ():
         _print_json(run)
     return _deliver(load_settings(), runs)
+
+
+def _try_writing(output: Path) -> None:
+    """A wrong path should cost no measuring."""
+    try:
+        output.touch()
+    except OSError as error:
+        raise AgentError(f"Cannot write {output}: {error.strerror}") from None
 
 
 def _print_json(run: Run) -> None:
