@@ -11,6 +11,7 @@ from uuid import UUID
 from pydantic import (
     AwareDatetime,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -24,6 +25,7 @@ SCHEMA = 1
 MAX_SAMPLES = 200
 MAX_RESULTS = 2000
 MAX_CURVE_POINTS = 200
+MAX_FACTS = 50
 MAX_NAME_LENGTH = 200
 MAX_REASON_LENGTH = 2000
 MAX_SIZE = 2**48
@@ -76,6 +78,14 @@ HEADLINE_WORKLOADS = ("gemm", "fft", "pi")
 # The phases of `gpuagent check`. Their status matters; their rates are never ranked.
 DIAGNOSTICS = ("check-copy", "check-gemm")
 
+
+def _few_facts(facts: object) -> object:
+    """Pydantic counts a dictionary's items only after it has made an error for each bad one."""
+    if isinstance(facts, dict) and len(facts) > MAX_FACTS:
+        raise ValueError(f"should have at most {MAX_FACTS} items, not {len(facts):,}")
+    return facts
+
+
 _ONE_LINE = r"^[^\x00-\x1f\x7f-\x9f]*$"
 Text = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH, pattern=_ONE_LINE)]
 Name = Annotated[
@@ -95,7 +105,7 @@ Work = Annotated[
 Reading = Annotated[float, Field(ge=0, le=1e15)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Words = Annotated[list[Word], Field(max_length=20, fail_fast=True)]
-Facts = Annotated[dict[Name, Text], Field(max_length=50)]
+Facts = Annotated[dict[Name, Text], Field(max_length=MAX_FACTS), BeforeValidator(_few_facts)]
 
 
 class Document(BaseModel):

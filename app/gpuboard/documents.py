@@ -13,6 +13,7 @@ from gpuboard.errors import Problem, field_path, invalid
 MAX_DEPTH = 32
 MAX_ITEMS = 10_000
 MAX_VALUES = 600_000
+_MANY_VALUES = 50_000
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 Location = tuple[str | int, ...]
@@ -20,27 +21,39 @@ Location = tuple[str | int, ...]
 
 def parse_run(document: bytes) -> report.Run:
     # Parsing takes fifty times the memory of a short value, so they are counted, roughly, beforehand.
-    if len(document) > MAX_VALUES and sum(map(document.count, b",[{")) > MAX_VALUES:
+    values = sum(map(document.count, b",[{")) if len(document) > _MANY_VALUES else 0
+    if values > MAX_VALUES:
         raise Problem(413, f"The run holds more than {MAX_VALUES:,} values.")
     try:
+        if values > _MANY_VALUES:
+            _screen(document)
         run = report.Run.model_validate_json(document)
     except ValidationError as error:
         details = error.errors(include_input=False, include_url=False)
         if details[0]["type"] == "json_invalid":
-            _name_the_field(document)
+            # Pydantic gives only a line and column for a lone surrogate or deep nesting.
+            _load(document)
         raise invalid(details) from None
     _check_unknown_fields(run)
     return run
 
 
-def _name_the_field(document: bytes) -> None:
-    """Pydantic gives only a line and column for a lone surrogate or deep nesting."""
+def _screen(document: bytes) -> None:
+    """Refuse a large, bad run cheaply. Reading JSON, Pydantic copies an object for each field it lacks."""
+    if (value := _load(document)) is not None:
+        report.Run.model_validate(value, strict=False)
+
+
+def _load(document: bytes) -> object:
+    """The document's value, checked against the general limits; None if it is not JSON."""
     try:
-        _check(json.loads(document), ())
+        value = json.loads(document)
     except RecursionError:
         raise Problem(422, f"The document is nested deeper than {MAX_DEPTH} levels.") from None
     except ValueError:
-        return
+        return None
+    _check(value, ())
+    return value
 
 
 def _check_unknown_fields(run: report.Run) -> None:

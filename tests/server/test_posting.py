@@ -1,10 +1,13 @@
 import codecs
 import json
+import tracemalloc
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
 from gpuagent.report import read_run
+from gpuboard.documents import parse_run
+from gpuboard.errors import Problem
 from gpuboard.store import Store
 from gpuboard.store.ingest import compress, ingest
 from tests.server.support import CARD, contents, error_of, figure
@@ -110,6 +113,36 @@ def test_bad_input_names_the_field_and_stores_nothing(any_service):
         assert error_of(any_service.client.post(RUNS, content=body), 422)["message"]
     error_of(any_service.client.post(RUNS, json=make_run(results=[{}] * 400_000)), 413)
     assert any_service.get("/runs")["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "field"),
+    [
+        ({"software": dict.fromkeys(map(str, range(60_000)), 1)}, "software"),
+        ({"software": dict.fromkeys(map(str, range(9_000)), 1)}, "software"),
+        ({"results": [{"x": [[{"a": 1}] * 100] * 300}]}, "results[0].workload"),
+        ({"device": {"x": [[{"a": 1}] * 100] * 300}}, "device.id"),
+    ],
+    ids=["very-many-facts", "many-facts", "bulky-result", "bulky-device"],
+)
+def test_a_refusal_takes_little_more_memory_than_reading_the_document(changes, field):
+    document = json.dumps(make_run() | changes).encode()
+    parse_run(json.dumps(make_run()).encode())
+    tracemalloc.start()
+    try:
+        json.loads(document)
+        _, reading = tracemalloc.get_traced_memory()
+        with pytest.raises(Problem) as refusal:
+            parse_run(document)
+        _, refusing = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert refusal.value.field == field
+    assert refusing < 2 * reading
+
+
+def test_a_large_run_is_accepted(service):
+    service.post(make_run(results=[make_result(size=n) | {"seconds": [0.5] * 200} for n in range(2, 300)]))
 
 
 def test_bodies_past_the_limit_are_refused(tmp_path):
