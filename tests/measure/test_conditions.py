@@ -95,8 +95,9 @@ def settings(agent, monkeypatch, cpu):
 
 @pytest.mark.parametrize(("load", "plugged", "flag"), [(90, True, "cpu_busy"), (0, False, "on_battery")])
 def test_a_scheduled_run_defers_and_a_manual_one_is_flagged(
-    settings, monkeypatch, tmp_path, load, plugged, flag
+    settings, monkeypatch, tmp_path, cpu, load, plugged, flag
 ):
+    monkeypatch.setattr(visit, "discover", lambda *_: [replace(cpu, facts=CARD.facts)])
     monkeypatch.setattr(psutil, "cpu_percent", lambda *_, **__: [load] * psutil.cpu_count())
     monkeypatch.setattr(conditions, "POWER_SUPPLIES", tmp_path / "supplies")
     for name, scope, status in (
@@ -129,7 +130,9 @@ def test_an_unreachable_card_is_reported_and_the_cpu_does_not_make_up_for_it(set
         visit, "discover", lambda *_: [lost, replace(cpu, routes={"cpu": ""}, missing={"opencl": "no ICD"})]
     )
     runs = []
-    visit.visit(settings, visit.Scope(), PLAN, Journal(settings.state_dir, Destination()), runs.append)
+    visit.visit(
+        settings, visit.Scope(share=True), PLAN, Journal(settings.state_dir, Destination()), runs.append
+    )
     assert [run.device.unreachable for run in runs] == ["no driver", None]
     assert [(result.status, result.reason) for result in runs[1].results] == [
         ("ok", None),
@@ -191,7 +194,7 @@ def test_a_job_that_arrives_stops_every_backend(cpu, tmp_path, monkeypatch):
         return order.subject.result("ok", work=10, unit="sample", seconds=[1], flags=["contended"]), {}
 
     monkeypatch.setattr(Worker, "execute", contended)
-    assignment = sitting.Assignment(cpu, ["cpu", "opencl"], set())
+    assignment = sitting.Assignment(replace(cpu, facts=CARD.facts), ["cpu", "opencl"], set())
     held = sitting.Sitting(
         assignment, Machine(id="m", name="m"), Journal(tmp_path, Destination()), [], share=False
     )

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuagent.files import read_fact
 
@@ -17,11 +18,23 @@ def _folders(controller: str, root: Path) -> Iterator[Path]:
                 yield root / "sys/fs/cgroup" / controllers / level
 
 
-def core_quotas(root: Path = Path("/")) -> Iterator[int]:
+class CpuQuota(NamedTuple):
+    cores: float
+    # How long the quota has held the group back so far, summed over the cores.
+    throttled_seconds: float
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[CpuQuota]:
     for folder in _folders("cpu", root):
         version_1 = f"{read_fact(folder / 'cpu.cfs_quota_us')} {read_fact(folder / 'cpu.cfs_period_us')}"
         if limit := re.fullmatch(r"(\d+) (\d+)", read_fact(folder / "cpu.max") or version_1):
-            yield math.ceil(int(limit[1]) / int(limit[2]))
+            held = re.search(r"^throttled_(usec|time) (\d+)", read_fact(folder / "cpu.stat"), re.MULTILINE)
+            seconds = int(held[2]) / (1e6 if held[1] == "usec" else 1e9) if held else 0
+            yield CpuQuota(int(limit[1]) / int(limit[2]), seconds)
+
+
+def core_quotas(root: Path = Path("/")) -> Iterator[int]:
+    return (math.ceil(quota.cores) for quota in cpu_quotas(root))
 
 
 def memory_left(root: Path = Path("/")) -> Iterator[int]:
