@@ -20,6 +20,7 @@ from gpuagent.files import write_durably
 from gpuagent.machine import candidate_ids
 from gpuagent.report import Facts, Name
 from gpuagent.terminal import one_line
+from gpuagent.wsl_folders import gather_stranded_runs, lasting_folder
 
 
 class _Saved(BaseModel):
@@ -64,10 +65,13 @@ def load_settings() -> Settings:
     if server != login.server:
         login = _Login()  # A saved token goes only to the server that it was saved for.
     token, ca_file = given_credentials()
+    name = preferences.name or socket.gethostname() or state_dir.name
+    if not _variable("GPUAGENT_MACHINE_ID"):
+        gather_stranded_runs(state_dir, name)
     return Settings(
         machine_id=state_dir.name,
         state_dir=state_dir,
-        name=preferences.name or socket.gethostname() or state_dir.name,
+        name=name,
         labels=preferences.labels,
         exclude=preferences.exclude,
         server=server,
@@ -131,6 +135,10 @@ def server_address(text: str) -> str:
     return f"{url.scheme}://{host}{re.sub(r'/api/v1(/.*)?$', '', url.path).rstrip('/')}"
 
 
+def unusable_home(cause: str | None) -> AgentError:
+    return AgentError(f"Cannot use {_home()}: {cause}. Set GPUAGENT_HOME to a folder that you can write to.")
+
+
 def first_problem(error: ValidationError) -> str:
     problem = error.errors(include_input=False)[0]
     where = ".".join(map(str, problem["loc"]))
@@ -155,9 +163,9 @@ def _state_dir() -> Path:
         # An id that is in use outlasts the arrival of another network adapter.
         folder = next(filter(Path.is_dir, folders), folders[0])
         folder.mkdir(parents=True, exist_ok=True)
+        return folder if given else lasting_folder(folder)
     except OSError as error:
-        raise AgentError(f"Cannot use {_home()}: {error.strerror}. Set GPUAGENT_HOME to a folder.") from None
-    return folder
+        raise unusable_home(error.strerror) from None
 
 
 def _load(model: type[_SavedT], path: Path) -> _SavedT:

@@ -1,5 +1,6 @@
 """Measures, then shows, saves and sends the runs, and works out the exit code."""
 
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from gpuagent.measure.sitting import Programme
 from gpuagent.measure.visit import Scope, outcome, visit
 from gpuagent.outbox import read_run_file
 from gpuagent.report import Run
-from gpuagent.settings import Settings, load_settings
+from gpuagent.settings import Settings, load_settings, unusable_home
 from gpuagent.terminal import err, out
 
 GRAVEST_FIRST = (Exit.WRONG, Exit.ERROR, Exit.QUEUED, Exit.INCOMPLETE, Exit.DONE)
@@ -20,8 +21,7 @@ GRAVEST_FIRST = (Exit.WRONG, Exit.ERROR, Exit.QUEUED, Exit.INCOMPLETE, Exit.DONE
 
 def conduct(scope: Scope, programme: Programme, *, send: bool, as_json: bool, output: Path | None) -> Exit:
     settings = load_settings()
-    if output:
-        _try_writing(output)
+    _check_folders(settings.state_dir, output)
     journal = Journal(settings.state_dir, Destination(outbox=send, file=output and output.absolute()))
     runs: list[Run] = []
     unsaved: list[Run] = []
@@ -61,10 +61,13 @@ def send_files(paths: Sequence[Path], *, as_json: bool) -> Exit:
     return _deliver(load_settings(), runs)
 
 
-def _try_writing(output: Path) -> None:
-    """A wrong path should cost no measuring."""
+def _check_folders(state_dir: Path, output: Path | None) -> None:
+    """A place that cannot keep the results should cost no measuring."""
+    if not os.access(state_dir, os.W_OK):
+        raise unusable_home("it is read-only, and measuring keeps its progress there")
     try:
-        output.touch()
+        if output:
+            output.touch()
     except OSError as error:
         raise AgentError(f"Cannot write {output}: {error.strerror}") from None
 
