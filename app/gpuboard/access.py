@@ -16,7 +16,6 @@ from gpuboard.store.database import LOCK_SECONDS
 from gpuboard.store.snapshot import Snapshot
 from gpuboard.store.tokens import hash_secret
 
-COOKIE = "gpuboard_token"
 WRITING_THREADS = 16  # Of the 40 that all requests share.
 _bearer = HTTPBearer(auto_error=False, description="A token from `gpuboard token create`")
 
@@ -39,21 +38,21 @@ async def _lab(snapshot: CurrentSnapshot) -> Lab:
     return snapshot.lab
 
 
-async def _caller(
+async def caller(
     request: Request,
     snapshot: CurrentSnapshot,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
 ) -> Token | None:
     secret = bearer.credentials if bearer else None
     if secret is None and (request.method in ("GET", "HEAD") or is_same_origin(request)):
-        secret = request.cookies.get(COOKIE)
+        secret = request.cookies.get(cookie_name(request))
     token = find_token(snapshot, secret) if secret else None
     request.state.token = token
     return token
 
 
 CurrentLab = Annotated[Lab, Depends(_lab)]
-_Caller = Annotated[Token | None, Depends(_caller)]
+_Caller = Annotated[Token | None, Depends(caller)]
 
 
 def find_token(snapshot: Snapshot, secret: str) -> Token | None:
@@ -69,6 +68,11 @@ def is_same_origin(request: Request) -> bool:
 
 def public_url(request: Request) -> str:
     return str(request.app.state.settings.url or request.base_url).rstrip("/")
+
+
+def cookie_name(request: Request) -> str:
+    """A browser keeps one set of cookies for all of a host's ports, so each server needs its own name."""
+    return f"gpuboard_{hash_secret(public_url(request))[:12]}"
 
 
 def _require(token: Token | None, scope: Scope | None) -> Token:

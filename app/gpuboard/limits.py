@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -97,6 +98,8 @@ def _with_headers(send: Send, path: str) -> Send:
     async def send_with_headers(message: Message) -> None:
         if message["type"] == "http.response.start":
             message["headers"] = [*message.get("headers", ()), policy, *_HEADERS]
+            # What a browser kept, its Back button would show after signing out.
+            MutableHeaders(scope=message).setdefault("cache-control", "no-store")
         await send(message)
 
     return send_with_headers

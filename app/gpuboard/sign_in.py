@@ -3,17 +3,17 @@
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from gpuboard import web
-from gpuboard.access import COOKIE, CurrentSnapshot, find_token, public_url
+from gpuboard.access import CurrentSnapshot, caller, cookie_name, find_token, public_url
 
 router = APIRouter(include_in_schema=False)
 _SESSION = timedelta(days=90)
 
 
-@router.get("/sign-in")
+@router.get("/sign-in", dependencies=[Depends(caller)])
 def sign_in_by_link(
     request: Request,
     snapshot: CurrentSnapshot,
@@ -25,7 +25,7 @@ def sign_in_by_link(
     return sign_in(request, snapshot, token, next_url)
 
 
-@router.post("/sign-in")
+@router.post("/sign-in", dependencies=[Depends(caller)])
 def sign_in(
     request: Request,
     snapshot: CurrentSnapshot,
@@ -40,14 +40,16 @@ def sign_in(
         return page
     response = RedirectResponse(_local(next_url), 303)
     secure = request.url.scheme == "https" or public_url(request).startswith("https:")
-    response.set_cookie(COOKIE, token.strip(), int(_SESSION.total_seconds()), secure=secure, httponly=True)
+    response.set_cookie(
+        cookie_name(request), token.strip(), int(_SESSION.total_seconds()), secure=secure, httponly=True
+    )
     return response
 
 
 @router.post("/sign-out")
-async def sign_out() -> Response:
+async def sign_out(request: Request) -> Response:
     response = RedirectResponse("/", 303)
-    response.delete_cookie(COOKIE)
+    response.delete_cookie(cookie_name(request))
     return response
 
 

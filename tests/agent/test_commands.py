@@ -1,6 +1,9 @@
 """The real agent against a real server process."""
 
+import html
 import json
+import os
+import re
 import signal
 import sys
 from dataclasses import replace
@@ -14,7 +17,7 @@ from gpuagent.errors import Exit
 from gpuagent.measure.quarantine import Quarantine
 from gpuagent.outbox import Outbox
 from gpuagent.settings import load_settings, save_login
-from tests.agent.support import ONE_CASE, ScriptedServer, a_run, execute, gpuagent, stored
+from tests.agent.support import GPUAGENT, ONE_CASE, SCRIPTS, ScriptedServer, a_run, execute, gpuagent, stored
 from tests.support.server import Server
 
 KILLED_AT = """
@@ -131,6 +134,38 @@ def test_a_run_past_the_servers_limit_is_set_aside_alone(board, logged_in):
     [entry] = Outbox(settings.state_dir).aside()
     assert "413" in entry.reason
     assert str(small.id) in stored(board)
+
+
+def on_a_read_only_disk(folder, *arguments):
+    mount = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
+    if execute("unshare", "-rm", "sh", "-c", mount, folder, "true").returncode:
+        pytest.skip("This system allows no private mounts")
+    done = execute("unshare", "-rm", "sh", "-c", mount, folder, GPUAGENT, *arguments)
+    assert "Errno" not in done.stderr
+    return done
+
+
+def test_a_read_only_home_is_named_and_its_runs_still_go(board, logged_in, agent_home):
+    runs, outbox = [a_run(), a_run()], Outbox(load_settings().state_dir)
+    for run in runs:
+        outbox.add(run)
+    measured = on_a_read_only_disk(agent_home, "submit", *ONE_CASE)
+    assert measured.returncode == Exit.ERROR
+    assert "GPUAGENT_HOME" in measured.stderr
+    assert "Cannot remove" in on_a_read_only_disk(agent_home, "outbox", "--send").stderr
+    assert {str(run.id) for run in runs} <= set(stored(board))
+    outbox.set_aside(outbox.queued()[0], "refused")
+    assert "Read-only" in on_a_read_only_disk(agent_home, "outbox", "--resend").stderr
+
+
+def test_the_commands_that_an_empty_page_suggests_work_again_and_again(tmp_path):
+    with Server(tmp_path) as server:
+        shown = re.search(r"<pre><code>(.*?)</code>", server.client.get("/machines").text, re.DOTALL)[1]
+        commands = f"{html.unescape(shown)} {' '.join(ONE_CASE)}"
+        shell = {"PATH": f"{SCRIPTS}:{os.environ['PATH']}", "GPUBOARD_DATABASE_URL": server.database_url}
+        done = execute("sh", "-ec", f"{commands.splitlines()[0]}\n{commands}", **shell)
+        assert done.returncode == 0, done.stderr
+        assert len(stored(server)) == 1
 
 
 def test_doctor_runs_a_kernel_and_names_a_wrong_token(board):

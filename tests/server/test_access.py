@@ -96,6 +96,21 @@ def test_the_cookie_vouches_for_a_write_only_from_the_sites_own_pages(service):
         assert service.anonymous.post(url, headers=headers).status_code == 200
 
 
+def test_a_browser_may_keep_the_assets_and_nothing_else(service):
+    for path in ("/machines", "/api/v1/tokens", "/api/v1/results?format=csv", "/sign-in", "/no-such-page"):
+        assert service.client.get(path).headers["Cache-Control"] == "no-store"
+    assert "immutable" in service.client.get("/static/base.css").headers["Cache-Control"]
+
+
+def test_the_header_offers_sign_out_on_every_page_until_the_token_is_revoked(service):
+    browser = service.anonymous
+    browser.post("/sign-in", data={"token": service.token("read", "<i>me")})
+    assert all("&lt;i&gt;me" in browser.get(path).text for path in ("/", "/sign-in", "/cards/none"))
+    assert "Sign out" in browser.get("/no-such-page").text
+    revoke_token(service.store, "<i>me")
+    assert "Sign out" not in browser.get("/sign-in").text
+
+
 def test_no_first_sign_in_link_is_made_once_there_is_a_way_in(service):
     assert create_first_reader(service.store) is None
 
@@ -108,6 +123,15 @@ def test_on_loopback_only_its_own_host_names_are_answered(tmp_path):
                 service.client.get("/healthz", headers={"Host": h}).status_code for h in hosts
             ] == expected
             assert service.post(make_run())["url"].startswith("https://lab.invalid/runs/")
+
+
+def test_an_empty_page_on_the_network_keeps_the_login_prompt_apart(tmp_path):
+    with Service(f"sqlite:///{tmp_path}/lab.db", url="https://lab.invalid") as service:
+        assert re.findall("<pre><code>(.*?)</code>", service.client.get("/machines").text, re.DOTALL) == [
+            "gpuboard token create lab --scope submit",
+            "gpuagent login https://lab.invalid",
+            "gpuagent submit",
+        ]
 
 
 def test_pages_carry_a_content_security_policy(service):

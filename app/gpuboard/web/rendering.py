@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import orjson
 from fastapi import Request
@@ -12,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpuagent import report
-from gpuboard.access import COOKIE, public_url
+from gpuboard.access import cookie_name, public_url
 from gpuboard.analysis import wording
 from gpuboard.analysis.rates import TRANSFERS
 from gpuboard.web import links
@@ -25,9 +26,18 @@ _QUANTITY = re.compile(r"\d [^/\d,.]{1,12}/s(?: per [W$])?|N = ")
 
 
 def render(request: Request, template: str, status: int = 200, **context: object) -> HTMLResponse:
-    signed_in = COOKIE in request.cookies and getattr(request.state, "token", None) is not None
-    page = templates.get_template(template).render(context, request=request, signed_in=signed_in)
+    # A wrong address or an outage is answered before the token is looked up, and still offers Sign out.
+    token = getattr(request.state, "token", None)
+    signed_in = cookie_name(request) in request.cookies and (token or not hasattr(request.state, "token"))
+    page = templates.get_template(template).render(
+        context, request=request, signed_in=signed_in, visitor=token
+    )
     return HTMLResponse(page, status)
+
+
+def _is_local(request: Request) -> bool:
+    """Whether the address that the pages give works only on the server's own machine."""
+    return urlsplit(public_url(request)).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def _chart_json(chart: Chart) -> Markup:
@@ -71,6 +81,7 @@ templates = Environment(
 templates.globals.update(
     asset_url=asset_url,
     card_link=_card_link,
+    is_local=_is_local,
     public_url=public_url,
     changed_url=links.changed_url,
     BACKENDS=wording.BACKENDS,
