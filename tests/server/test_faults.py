@@ -1,7 +1,9 @@
 """Real server processes, killed, starved of disk and cut off from their database."""
 
+import os
 import resource
 import signal
+import socket
 import threading
 import time
 from collections import Counter
@@ -54,6 +56,20 @@ def test_sigkill_loses_no_acknowledged_run_and_leaves_none_in_part(database_url,
         runs = [run for batch in batches for run in batch]
         assert results_by_run(server) == {run["id"]: len(RESULTS) for run in runs}
         assert contents(server.store.lab()) == contents(lab_of(*runs))
+
+
+def test_workers_give_up_the_port_when_their_parent_is_killed(tmp_path):
+    with Server(tmp_path, workers=2) as server:
+        server.post(make_run())
+        server.client.close()
+        server.process.kill()
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            with suppress(OSError), socket.create_server(("127.0.0.1", server.port)):
+                return
+            time.sleep(0.1)
+        os.killpg(server.process.pid, signal.SIGKILL)
+        pytest.fail("The workers kept the port.")
 
 
 def test_commits_wait_for_the_disk(any_service):
@@ -122,7 +138,6 @@ def test_a_database_outage_gives_503_and_passes(tmp_path):
 
         # A restart between requests is not noticed at all.
         postgres.stop()
-        time.sleep(0.1)
         postgres.start()
         server.post(make_run())
         assert len(results_by_run(server)) == 3

@@ -15,7 +15,7 @@ from gpuboard.settings import Settings
 from gpuboard.store import Store
 from tests.server.support import ROOT, contents, examples
 from tests.support.runs import make_run
-from tests.support.server import Server, environment
+from tests.support.server import Server, Service, environment
 
 DEPLOYMENT = (ROOT / "docs" / "deployment.md").read_text()
 
@@ -77,8 +77,10 @@ def test_the_recipe_from_laptop_to_lab(tmp_path):
         assert server.log.read_text().count(link.partition("=")[2]) == 1
 
 
-def test_the_recipes_for_a_backup_and_for_postgres(service, postgres, tmp_path):
-    service.post(make_run())
+def test_the_recipes_for_a_backup_and_for_postgres(postgres, tmp_path):
+    with Service(f"sqlite:///{tmp_path}/gpuboard.db") as service:
+        service.post(make_run())
+        lab = service.store.lab()
     url = postgres.new_database()
     script = examples("deployment.md", "sh", "Backups") + examples(
         "deployment.md", "sh", "Moving to Postgres"
@@ -87,4 +89,4 @@ def test_the_recipes_for_a_backup_and_for_postgres(service, postgres, tmp_path):
         "\n".join(script), tmp_path, environment(service.database_url) | {"POSTGRES": url}
     )
     with Store(url) as moved:
-        assert contents(moved.lab()) == contents(service.store.lab())
+        assert contents(moved.lab()) == contents(lab)

@@ -1,16 +1,18 @@
 """Which databases are opened, and what is said of the others."""
 
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from gpuboard.store import Store
+from gpuboard.store import Store, schema
+from gpuboard.store.database import Database
 from gpuboard.store.results import iterate_results
 from gpuboard.store.runs import RunFilter, list_runs
 from tests.support.runs import make_result, make_run, store_runs
-from tests.support.server import Service
+from tests.support.server import Service, free_port
 
 
 @pytest.mark.parametrize(
@@ -66,6 +68,53 @@ def test_a_filter_may_name_more_devices_than_an_old_sqlite_binds(database_url):
         lab, which = store.lab(), RunFilter(devices=set(range(2, 2000)))
         assert [run.machine for run in list_runs(store, lab, which).items] == ["b"]
         assert [row.machine for _, row in iterate_results(store, lab, which, {"workload": ["gemm"]})] == ["b"]
+
+
+SHEET = b"card,workload,precision,size,seconds\nGTX 960M,gemm,fp32,2048,0.0151\n"
+STORING_NOTHING = [
+    (["import", "-"], b"nonsense", 1),
+    (["import", "-", "--dry-run"], SHEET, 0),
+    (["price", "set", "no-such-card", "5"], b"", 1),
+]
+
+
+def test_a_command_that_stores_nothing_leaves_no_file_or_folder(gpuboard, tmp_path):
+    url = f"sqlite:///{tmp_path}/new/folder/lab.db"
+    for arguments, stdin, code in STORING_NOTHING:
+        assert "new database" not in gpuboard(url, *arguments, stdin=stdin, code=code).err
+        assert not any(tmp_path.iterdir())
+    assert "new database" in gpuboard(url, "import", "-", stdin=SHEET).err
+    assert "GTX 960M" in gpuboard(url, "export").out
+
+
+def test_only_a_database_that_the_command_made_is_taken_back(gpuboard, database_url):
+    for existed in (False, True):
+        for arguments, stdin, code in STORING_NOTHING:
+            gpuboard(database_url, *arguments, stdin=stdin, code=code)
+            with closing(Database(database_url)) as database:
+                assert schema.exists(database) == existed
+        Store(database_url).close()
+
+
+@pytest.mark.parametrize("harm", ["text", "cut short", "devices", "documents", "figures"])
+def test_serve_refuses_a_damaged_database_in_one_message(gpuboard, monkeypatch, tmp_path, harm):
+    monkeypatch.setattr("uvicorn.run", lambda *_, **__: pytest.fail("It started."))
+    monkeypatch.setenv("GPUBOARD_PORT", str(free_port()))
+    file = tmp_path / "lab.db"
+    with Store(url := f"sqlite:///{file}") as store:
+        store_runs(store, [make_run()])
+    with closing(sqlite3.connect(file)) as db, db:
+        pages = dict(db.execute("SELECT name, rootpage FROM sqlite_master"))
+        if harm == "figures":
+            db.execute("UPDATE devices SET state = x'00ff'")
+    content = bytearray(file.read_bytes())
+    if harm in pages:
+        content[(pages[harm] - 1) * 4096 : pages[harm] * 4096] = bytes(4096)
+    file.write_bytes({"text": b"text" * 999, "cut short": content[:9000]}.get(harm, content))
+    said = gpuboard(url, "serve", code=1).err
+    assert str(file) in said
+    assert "gpuboard restore" in said
+    assert "\n" not in said
 
 
 def test_only_its_owner_reads_a_new_sqlite_file_until_they_say_otherwise(tmp_path):

@@ -7,6 +7,8 @@ from contextlib import closing
 
 from gpuboard.documents import parse_run
 from gpuboard.store import Store, admin, tokens
+from gpuboard.store.backups import back_up
+from gpuboard.store.database import address_of
 from gpuboard.store.ingest import compress, ingest
 from gpuboard.store.snapshot import MARK_LENGTH, TRAIL_LENGTH
 from tests.server.support import CARD, contents
@@ -16,7 +18,8 @@ from tests.support.runs import make_run, store_runs
 def dump(store, postgres, file):
     """Returns the function that puts the dump back under whoever has the database open."""
     if live := store.database.file:
-        store.database.back_up(file)
+        file.touch()
+        back_up(address_of(live), file)
 
         def restore():
             with closing(sqlite3.connect(file)) as old, closing(sqlite3.connect(live)) as new:

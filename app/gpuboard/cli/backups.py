@@ -1,4 +1,4 @@
-"""`gpuboard export` and `backup`"""
+"""`gpuboard export`, `backup` and `restore`"""
 
 from __future__ import annotations
 
@@ -13,42 +13,66 @@ from typing import Annotated
 
 import typer
 
-from gpuboard.cli.common import open_store, say
+from gpuboard.cli.common import database_address, say
 from gpuboard.errors import Problem
 
 
 def export(
-    file: Annotated[Path | None, typer.Argument(help="A new file. Default: standard output.")] = None,
+    file: Annotated[str, typer.Argument(help="A new file. Default: standard output.")] = "-",
 ) -> None:
     """Write everything as JSON Lines, for `gpuboard import`."""
     from gpuboard.store.archive import export_lines
+    from gpuboard.store.backups import unchanged_store
 
-    with open_store() as store:
-        if file is None or file == Path("-"):
+    if _names_folder(file):
+        raise Problem(400, f"{file} names a folder. Give the name of a new file.")
+    with database_address() as address, unchanged_store(address) as store:
+        if file == "-":
             sys.stdout.buffer.writelines(export_lines(store))
             return
-        with _new_file(file) as draft, draft.open("wb") as stream:
+        with _new_file(Path(file)) as draft, draft.open("wb") as stream:
             stream.writelines(export_lines(store))
     say(f"Exported to {file}.")
 
 
 def backup(
-    file: Annotated[
-        Path | None, typer.Argument(help="A new file, or a folder. Default: this folder.")
-    ] = None,
+    file: Annotated[str, typer.Argument(help="A new file, or a folder. Default: this folder.")] = ".",
 ) -> None:
     """Copy the SQLite database, also while the server runs."""
-    file = file or Path()
-    if file.is_dir():
-        file /= f"gpuboard-{datetime.now(UTC):%Y%m%d-%H%M%S}.db"
-    with open_store() as store, _new_file(file) as draft:
-        store.database.back_up(draft)
-    print(file)
+    from gpuboard.store.backups import back_up
+
+    path = Path(file)
+    if _names_folder(file):
+        # Only the last level: a missing parent may be a disk that is not mounted.
+        if path.parent.is_dir() and not path.is_dir():
+            if path.exists():
+                raise Problem(409, f"{path} is a file, not a folder. Move it, or choose another name.")
+            path.mkdir(0o700)
+        path /= f"gpuboard-{datetime.now(UTC):%Y%m%d-%H%M%S}.db"
+    with database_address() as address, _new_file(path) as draft:
+        back_up(address, draft)
+    print(path)
+
+
+def restore(file: Annotated[Path, typer.Argument(help="A file from `gpuboard backup`.")]) -> None:
+    """Replace the SQLite database with a backup, and keep the old one. Stop the server first."""
+    from gpuboard.store import backups
+
+    with database_address() as address:
+        kept = backups.restore(address, file)
+    say(f"Restored {file}." + (f" What it replaced is in {kept}." if kept else ""))
+
+
+def _names_folder(typed: str) -> bool:
+    """Path() would drop the last slash."""
+    return typed.endswith(("/", os.sep)) or Path(typed).is_dir()
 
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
     """Yields a draft that takes the name only when it is whole and on disk."""
+    from gpuboard.store.backups import publish
+
     if path.exists():
         raise Problem(409, f"{path} exists. Choose another name.")
     if not path.parent.is_dir():
@@ -57,12 +81,4 @@ def _new_file(path: Path) -> Iterator[Path]:
         draft = Path(folder, "draft")
         draft.touch(0o600)
         yield draft
-        with draft.open("rb+") as stream:
-            os.fsync(stream.fileno())
-        draft.rename(path)
-    if sys.platform != "win32":  # The new name is in the folder, which only Windows cannot open.
-        parent = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(parent)
-        finally:
-            os.close(parent)
+        publish(draft, path)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -30,24 +30,54 @@ def read_settings() -> Settings:
 
 
 @contextmanager
-def open_store(*, create: bool = False) -> Iterator[Store]:
-    """Without `create`, a database that lacks the tables is an error: an empty backup would mislead."""
+def database_address() -> Iterator[str]:
+    """Within the block, a fault of the database becomes a message."""
     import sqlite3
 
     from sqlalchemy.exc import DBAPIError
 
-    from gpuboard.store import Store
     from gpuboard.store.database import OUTAGES, Database, cause
+    from gpuboard.store.sqlite_log import is_damage
 
     address = read_settings().database_url
-    database = Database(address)
-    if create and database.file and not database.file.exists():
-        say(f"Starting a new database at {database}.")
     try:
-        with Store(address, create=create) as store:
-            yield store
+        yield address
     except (DBAPIError, sqlite3.Error, *OUTAGES) as error:
-        raise Problem(503, f"Cannot use the database {database}: {cause(error)}") from None
+        if is_damage(getattr(error, "orig", error)):
+            raise Database(address).damaged(cause(error)) from None
+        raise Problem(503, f"Cannot use the database {Database(address)}: {cause(error)}") from None
+
+
+@contextmanager
+def open_store(*, create: bool = False) -> Iterator[Store]:
+    """A database that `create` makes is kept only if something is stored: an empty backup would mislead."""
+    from gpuboard.store import Store
+
+    with database_address() as address, ExitStack() as stack:
+        if create:
+            stack.enter_context(_on_trial(address))
+        yield stack.enter_context(Store(address, create=create))
+
+
+@contextmanager
+def _on_trial(address: str) -> Iterator[None]:
+    from gpuboard.store import schema
+    from gpuboard.store.database import Database
+
+    with closing(Database(address)) as database:
+        file = database.file
+        is_new = not (file.exists() if file else schema.exists(database))
+    new_folders = [folder for folder in file.parents if not folder.exists()] if file else []
+    try:
+        yield
+    finally:
+        if is_new:
+            with suppress(Exception):  # The command's own error says more.
+                schema.discard_if_unwritten(database)
+                for folder in new_folders:
+                    folder.rmdir()
+            if file and file.exists():
+                say(f"Started a new database at {database}.")
 
 
 def checked_name(name: str) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
+import signal
 import socket
+import threading
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,8 +15,12 @@ from gpuboard.cli.common import open_store, read_settings
 from gpuboard.errors import Problem
 
 if TYPE_CHECKING:
-    from gpuboard.settings import Settings
+    from fastapi import FastAPI
 
+    from gpuboard.settings import Settings
+    from gpuboard.store import Store
+
+_SET_TLS = "set GPUBOARD_TLS_CERTIFICATE and GPUBOARD_TLS_KEY to PEM files"
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -42,10 +49,13 @@ def serve(
     _check_tls(settings)
     _check_port(settings)
     with open_store(create=True) as store:
+        _check_database(store)
+        with store.change():  # Shows that it can be written, and keeps it if it is new.
+            pass
         secret = None if settings.public else create_first_reader(store)
         print(_greeting(settings, str(store.database), secret), flush=True)
     uvicorn.run(
-        "gpuboard.application:create_worker",
+        f"{__name__}:{start_worker.__name__}",
         factory=True,
         host=settings.host,
         port=settings.port,
@@ -59,6 +69,35 @@ def serve(
         ws="none",
         timeout_graceful_shutdown=10,
     )
+
+
+def start_worker() -> FastAPI:
+    """A worker stops with its parent, which cannot tell it to if it is killed."""
+    from gpuboard.application import create_worker
+
+    if parent := multiprocessing.parent_process():
+
+        def follow_parent() -> None:
+            parent.join()
+            signal.raise_signal(signal.SIGTERM)
+
+        threading.Thread(target=follow_parent, name="parent", daemon=True).start()
+    return create_worker()
+
+
+def _check_database(store: Store) -> None:
+    """Here a fault is one message. In a worker it would be a traceback."""
+    from gpuboard.store.database import OUTAGES
+
+    if not (damage := store.database.damage()):
+        try:
+            store.lab()
+            return
+        except (Problem, *OUTAGES):
+            raise
+        except Exception as error:  # Damaged bytes can fail in any way as they are unpacked.
+            damage = f"its figures cannot be read: {type(error).__name__}"
+    raise store.database.damaged(damage)
 
 
 def _check_port(settings: Settings) -> None:
@@ -105,7 +144,9 @@ def _greeting(settings: Settings, database: str, secret: str | None) -> str:
         "                   gpuagent submit",
     ]
     if settings.on_loopback and not settings.url:
-        lines.append("Only this machine can reach that address. docs/deployment.md opens it to a lab.")
+        lines.append("Only this machine can reach that address. To open it to a lab, add --host 0.0.0.0")
+        lines.append(f"and, for HTTPS, {_SET_TLS}.")
     elif not settings.on_loopback and not address.startswith("https:"):
-        lines.append("Without HTTPS, tokens cross the network unencrypted. docs/deployment.md sets it up.")
+        lines.append("Without HTTPS, tokens cross the network unencrypted.")
+        lines.append(f"To turn it on, {_SET_TLS}.")
     return "\n".join(lines)

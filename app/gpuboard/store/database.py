@@ -1,11 +1,9 @@
 """Connections. All that differs between SQLite and Postgres is here."""
 
-import math
 import re
 import sqlite3
-import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +17,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Engine,
+    ExceptionContext,
     Executable,
     Table,
     Update,
@@ -31,10 +30,19 @@ from sqlalchemy import (
 )
 
 from gpuboard.errors import Problem
+from gpuboard.store import sqlite_log
+from gpuboard.store.sqlite_file import FileReplacedError, SqliteFile
 
 LOCK_SECONDS = 30
 # A full disk, a lost server or a lock that stays held: each may pass, and the client should try again.
-OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError, filelock.Timeout)
+OUTAGES = (
+    exc.OperationalError,
+    exc.InterfaceError,
+    exc.InternalError,
+    exc.TimeoutError,
+    filelock.Timeout,
+    FileReplacedError,
+)
 
 _SQLITE_OPTIONS = {"timeout": LOCK_SECONDS, "isolation_level": None}
 _SQLITE_READER = ("PRAGMA query_only = ON",)
@@ -60,7 +68,6 @@ _POSTGRES_WRITER = (
 # An @ after another, in the query, or after a / in the user's name. Part of the password would be taken for
 # the host or the database's name, which errors show.
 _STRAY_AT = re.compile(r"(@|\?.*=|://[^:]*/).*@")
-_IDLE_SECONDS = 0.1
 _ADVISORY_KEY = int.from_bytes(b"gpuboard")
 
 
@@ -75,10 +82,8 @@ class Database:
         )
         self._readers = self._engine(reader, pool_size=8, isolation_level="AUTOCOMMIT", pool_use_lifo=True)
         self._writer = self._engine(writer, pool_size=1)
-        self._file_lock: AbstractContextManager[object] = nullcontext()
+        self.sqlite = SqliteFile(self.file, LOCK_SECONDS) if self.file else None
         if self.file:
-            # SQLite before 3.51.3 can corrupt a file when one process checkpoints while another writes.
-            self._file_lock = filelock.FileLock(f"{self.file}.lock", LOCK_SECONDS, poll_interval=0.002)
             event.listen(self._writer, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
 
     def __str__(self) -> str:
@@ -86,6 +91,8 @@ class Database:
 
     def read(self) -> Connection:
         """Each statement sees what is committed when it starts."""
+        if self.sqlite:
+            self.sqlite.verify()
         return self._readers.connect()
 
     @contextmanager
@@ -98,33 +105,46 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction, on disk when the block ends."""
-        with self._writer.connect() as db, self._file_lock, db.begin():
-            yield db
+        if self.sqlite is None:
+            with self._writer.begin() as db:
+                yield db
+            return
+        self.sqlite.verify()
+        with self._writer.connect() as db, self.sqlite.writing:
+            with db.begin():
+                sqlite_log.stamp(_driver(db))
+                yield db
+                self.sqlite.verify()  # A commit may write the log into a file that is no longer its own.
+            self.sqlite.verify()
 
     @contextmanager
     def alter(self) -> Iterator[Connection]:
         """A write that excludes other processes even before there is a table to lock."""
-        if self.file:
-            with self._file_lock, closing(sqlite3.connect(self.file, LOCK_SECONDS)) as connection:
-                connection.execute("PRAGMA journal_mode = WAL")
+        if self.sqlite:
+            self.sqlite.open(create=True)
+            self.sqlite.use_log()
         with self.write() as db:
             if not self.file:
                 db.exec_driver_sql("SET LOCAL lock_timeout = 0")
                 db.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADVISORY_KEY})")
             yield db
 
-    def back_up(self, target: Path) -> None:
-        if self.file is None:
-            raise Problem(
-                400, "Only SQLite is copied this way. For Postgres, use pg_dump or gpuboard export."
-            )
-        with closing(sqlite3.connect(self.file)) as source, closing(sqlite3.connect(target)) as copy:
-            source.backup(copy)
-            # Pages are copied unread, damaged or not.
-            if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise Problem(500, f"{self} is malformed, so no backup was made. Keep the earlier ones.")
+    def damage(self) -> str | None:
+        """The first fault in a SQLite file's structure. It reads the whole file."""
+        with self.read() as db:
+            return sqlite_log.damage(_driver(db)) if self.file else None
+
+    def damaged(self, damage: str) -> Problem:
+        remedy = " Put a backup in its place with: gpuboard restore FILE" if self.file else ""
+        return Problem(500, f"The database {self} is damaged ({damage}).{remedy}")
 
     def close(self) -> None:
+        if self.sqlite:
+            self.sqlite.close(self._close_pools)
+        else:
+            self._close_pools()
+
+    def _close_pools(self) -> None:
         self._readers.dispose()
         self._writer.dispose()
 
@@ -133,6 +153,7 @@ class Database:
             self.url,
             connect_args=_SQLITE_OPTIONS if self.file else _POSTGRES_OPTIONS,
             pool_timeout=LOCK_SECONDS,
+            pool_pre_ping=not self.file,
             max_overflow=0,
             hide_parameters=True,
             json_deserializer=orjson.loads,
@@ -147,9 +168,18 @@ class Database:
                 connection.execute(statement)
             connection.commit()
 
-        if not self.file:
-            _ping_when_idle(engine)
+        if self.file:
+            event.listen(engine, "handle_error", _damage_is_an_outage)
         return engine
+
+
+def _driver(db: Connection) -> Any:
+    return db.connection.driver_connection
+
+
+def _damage_is_an_outage(context: ExceptionContext) -> None:
+    if sqlite_log.is_damage(context.original_exception):
+        raise exc.OperationalError(None, None, context.original_exception)
 
 
 def _require_unicode(connection: Any) -> None:
@@ -161,19 +191,6 @@ def _require_unicode(connection: Any) -> None:
             f"The database's encoding is {encoding}, which cannot hold every name. "
             "Make one with: createdb --encoding UTF8 --locale C --template template0 NAME",
         )
-
-
-def _ping_when_idle(engine: Engine) -> None:
-    """SQLAlchemy's pre-ping, without its round trip for a connection that answered a moment ago."""
-
-    @event.listens_for(engine, "checkout")
-    def ping(connection: Any, record: Any, _proxy: object) -> None:
-        last_used, record.info["used"] = record.info.get("used", math.inf), time.monotonic()
-        if record.info["used"] - last_used > _IDLE_SECONDS:
-            try:
-                engine.dialect.do_ping(connection)
-            except connection.Error as error:
-                raise exc.InvalidatePoolError from error
 
 
 def update_returning(
@@ -206,13 +223,17 @@ def append_rows(
     if db.dialect.name == "sqlite":
         db.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", list(rows))
         return
-    driver: Any = db.connection.driver_connection
+    driver = _driver(db)
     try:
         with driver.cursor() as cursor, cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
     except driver.OperationalError as error:
         raise exc.OperationalError("COPY", None, error) from error
+
+
+def address_of(file: Path) -> str:
+    return str(URL.create("sqlite", database=str(file)))
 
 
 def _parse(address: str) -> URL:
@@ -226,7 +247,7 @@ def _parse(address: str) -> URL:
     backend = url.get_backend_name()
     if backend in ("postgres", "postgresql"):
         if find_spec("psycopg") is None:
-            raise Problem(500, "Postgres needs its driver. In the checkout, run: pip install '.[postgres]'")
+            raise Problem(500, "Postgres needs its driver. Run: pip install 'psycopg[binary]'")
         return url.set(drivername="postgresql+psycopg")
     if backend == "sqlite" and url.database and url.database != ":memory:":
         if sqlite3.sqlite_version_info < (3, 25):  # The first with window functions.
