@@ -70,7 +70,7 @@ def test_a_filter_may_name_more_devices_than_an_old_sqlite_binds(database_url):
         assert [row.machine for _, row in iterate_results(store, lab, which, {"workload": ["gemm"]})] == ["b"]
 
 
-SHEET = b"card,workload,precision,size,seconds\nGTX 960M,gemm,fp32,2048,0.0151\n"
+SHEET = b"card,workload,precision,size,implementation,seconds\nGTX 960M,gemm,fp32,2048,cuBLAS,0.0151\n"
 STORING_NOTHING = [
     (["import", "-"], b"nonsense", 1),
     (["import", "-", "--dry-run"], SHEET, 0),

@@ -123,6 +123,7 @@ class Database:
         if self.sqlite:
             self.sqlite.open(create=True)
             self.sqlite.use_log()
+            self.sqlite.first_stamp()
         with self.write() as db:
             if not self.file:
                 db.exec_driver_sql("SET LOCAL lock_timeout = 0")

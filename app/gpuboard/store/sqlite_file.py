@@ -74,6 +74,13 @@ class SqliteFile:
                 connection.execute("PRAGMA journal_mode = WAL")
         self._set_anchor()
 
+    def first_stamp(self) -> None:
+        """Goes straight into the file, since a log that began unstamped would fit every unstamped file."""
+        with self.writing, closing(sqlite_log.connect(self.path)) as connection:
+            if sqlite_log.file_stamp(self.path) == sqlite_log.UNSTAMPED:
+                sqlite_log.stamp(connection)
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def verify(self) -> None:
         """Raises unless what is committed now will be found by whoever opens the path next."""
         if self._anchor is None:

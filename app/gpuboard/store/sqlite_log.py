@@ -14,6 +14,7 @@ from pathlib import Path
 
 UNSTAMPED = 0  # As release 0.1.0 left its files.
 
+_WITHOUT_LOG = "mode=ro&immutable=1"
 _LOG_HEADER = struct.Struct(">8xI4x8s8x")  # The page size and the salt.
 _FRAME_HEADER = struct.Struct(">I4x8s8x")  # The page number and the salt.
 _STAMPS = struct.Struct(">60xi4xi")  # In page 1: user_version and application_id.
@@ -25,7 +26,7 @@ def beside(file: Path, ending: str) -> Path:
 
 
 def connect(file: Path, options: str = "mode=rw", timeout: float = 30) -> sqlite3.Connection:
-    """Never creates the file. With `immutable=1` it is read without its log."""
+    """Never creates the file."""
     # SQLite takes no host in a URI, so a Windows share keeps its name in the path.
     uri = file.absolute().as_uri().replace("file://", "file:////" if file.drive[:1] == "\\" else "file://", 1)
     return sqlite3.connect(
@@ -46,7 +47,7 @@ def stamp(connection: sqlite3.Connection) -> None:
 def file_stamp(file: Path) -> int | None:
     """None for what is no database."""
     # Through SQLite, since closing a file that was opened any other way drops this process's locks on it.
-    with suppress(sqlite3.DatabaseError), closing(connect(file, "immutable=1")) as connection:
+    with suppress(sqlite3.DatabaseError), closing(connect(file, _WITHOUT_LOG)) as connection:
         connection.execute("PRAGMA writable_schema = ON")  # Accepts a file whose checkpoint is half done.
         return read_stamp(connection)
     return None
@@ -93,7 +94,7 @@ def _has_foreign_log(file: Path) -> bool:
     if file_stamp(file) in log_stamps(file) - {UNSTAMPED}:
         return False
     # Without stamps, all that shows is whether the log would damage a sound file.
-    return not _is_sound(file, "mode=ro") and _is_sound(file, "immutable=1")
+    return not _is_sound(file, "mode=ro") and _is_sound(file, _WITHOUT_LOG)
 
 
 def _is_sound(file: Path, options: str) -> bool:
