@@ -112,7 +112,7 @@ def test_a_cpu_is_its_model_and_usable_cores():
 def test_every_listed_card_is_found_by_its_name_and_has_sources():
     for slug, card in catalog.listed_cards().items():
         assert (
-            catalog.identify_name(card.name).slug
+            catalog.CardFinder().find(card.name).slug
             == catalog.identify(gpu(card.name, card.sm_count)).slug
             == slug
         )
@@ -121,10 +121,10 @@ def test_every_listed_card_is_found_by_its_name_and_has_sources():
 
 def test_a_bare_name_finds_the_labs_own_card_unless_it_is_ambiguous():
     small, large = (catalog.identify(gpu("Quadro X1", count)) for count in (4, 8))
-    assert catalog.identify_name("gtx580").slug == "geforce-gtx-580"
-    assert catalog.identify_name("NVIDIA Quadro X1", [small]) == small
+    assert catalog.CardFinder().find("gtx580").slug == "geforce-gtx-580"
+    assert catalog.CardFinder([small]).find("NVIDIA Quadro X1") == small
     with pytest.raises(ValueError, match="quadro-x1-4sm or quadro-x1-8sm"):
-        catalog.identify_name("Quadro X1", [small, large])
+        catalog.CardFinder([small, large]).find("Quadro X1")
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)

@@ -13,9 +13,11 @@ from gpuboard.access import CurrentStore, Holder, Submitter, public_url, turn_to
 from gpuboard.analysis.findings.standing import standing
 from gpuboard.api.responses import json_response
 from gpuboard.documents import parse_run
+from gpuboard.errors import Problem
+from gpuboard.importers.receipt import ImportReceipt
+from gpuboard.importers.storing import import_timings
 from gpuboard.lab import Scope
 from gpuboard.store.ingest import compress, ingest
-from gpuboard.timings.importing import ImportReceipt, import_timings
 
 logger = logging.getLogger(__name__)
 router = APIRouter(prefix="/api/v1", tags=["submit"])
@@ -77,7 +79,13 @@ def post_run(request: Request, store: CurrentStore, token: Submitter, body: Body
     response_model=ImportReceipt,
     responses={200: {"model": ImportReceipt, "description": "A dry run, or nothing was new"}},
     openapi_extra={
-        "requestBody": {"required": True, "content": {"text/csv": {"schema": {"type": "string"}}}}
+        "requestBody": {
+            "required": True,
+            "content": {
+                "text/csv": {"schema": {"type": "string"}},
+                "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+            },
+        }
     },
 )
 def post_import(
@@ -85,7 +93,10 @@ def post_import(
     token: Submitter,
     body: Body,
     dry_run: Annotated[bool, Query(description="Show what was understood and store nothing")] = False,
+    replace: Annotated[bool, Query(description="Correct the stored results that differ; for admins")] = False,
 ) -> Response:
-    """Store timings from other software, sent as CSV."""
-    receipt = import_timings(store, body, dry_run=dry_run, token=token.key)
-    return json_response(receipt, 201 if receipt.added and not receipt.dry_run else 200)
+    """Store timings from other software, sent as CSV or as a workbook."""
+    if replace and token.scope != "admin":
+        raise Problem(403, "Replacing retracts runs, so it needs an admin token.", field="replace")
+    receipt = import_timings(store, body, dry_run=dry_run, replace=replace, token=token.key)
+    return json_response(receipt, 201 if receipt.runs else 200)

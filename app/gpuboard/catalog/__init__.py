@@ -2,16 +2,16 @@
 
 from gpuboard.catalog.card import Card, Specs
 from gpuboard.catalog.ceilings import ceiling, is_impossible, peak
-from gpuboard.catalog.matching import identify, identify_name, listed_cards
+from gpuboard.catalog.matching import CardFinder, identify, listed_cards
 from gpuboard.catalog.outside import Published, published_figures, reference_runs
 
 __all__ = [
     "Card",
+    "CardFinder",
     "Published",
     "Specs",
     "ceiling",
     "identify",
-    "identify_name",
     "is_impossible",
     "listed_cards",
     "peak",

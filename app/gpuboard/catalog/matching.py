@@ -35,26 +35,41 @@ def identify(device: Device) -> Card:
     return _version(named, device)
 
 
-def identify_name(name: str, known: Iterable[Card] = ()) -> Card:
-    """The card that a person means by a slug or a bare name. `known` are the lab's own cards.
+class CardFinder:
+    """Finds the card that a person means by a slug or a bare name. `known` are the lab's own cards."""
 
-    Raises ValueError when the name fits several of them, or leaves out which version of a card it is.
-    """
-    known = list(known)
-    cards = {card.slug: card for card in known} | listed_cards()
-    if card := cards.get(name.strip().lower()) or _named(names.gpu_name(name)):
-        return card
-    wanted = {names.key(names.gpu_name(name)), names.key(names.cpu_name(name))} - {""}
-    fitting = {card.slug: card for card in known if wanted & {names.key(card.name), names.key(card.model)}}
-    if len(fitting) > 1:
-        raise ValueError(f"{name!r} could be {listing(sorted(fitting), 'or')}; write one of these")
-    if fitting:
-        return fitting.popitem()[1]
-    if fuller := [card.slug for card in listed_cards().values() if names.abbreviates(name, card.name)]:
-        raise ValueError(
-            f"{name!r} names no one version; write {listing(fuller, 'or')}, or another's full name"
-        )
-    return identify(Device(id="-", kind="gpu", name=name))
+    def __init__(self, known: Iterable[Card] = ()) -> None:
+        by_slug = {card.slug: card for card in known}
+        self._slugs_by_key: dict[str, set[str]] = {}
+        for card in by_slug.values():
+            for key in {names.key(card.name), names.key(card.model)} - {""}:
+                self._slugs_by_key.setdefault(key, set()).add(card.slug)
+        self._by_slug = by_slug | listed_cards()
+
+    def find(self, name: str) -> Card:
+        """Raises ValueError when the name fits several cards, or leaves out which version of one it is."""
+        if card := self._by_slug.get(name.strip().lower()) or _named(names.gpu_name(name)):
+            return card
+        wanted = (names.key(names.gpu_name(name)), names.key(names.cpu_name(name)))
+        fitting = {slug for key in wanted for slug in self._slugs_by_key.get(key, ())}
+        if len(fitting) > 1:
+            raise ValueError(f"{name!r} could be {listing(sorted(fitting), 'or')}; write one of these")
+        if fitting:
+            return self._by_slug[fitting.pop()]
+        same_model = _by_model_key().get(names.model_key(name), ())
+        if fuller := [card.slug for card in same_model if names.version_fits(name, card.name)]:
+            raise ValueError(
+                f"{name!r} names no one version; write {listing(fuller, 'or')}, or another's full name"
+            )
+        return identify(Device(id="-", kind="gpu", name=name))
+
+
+@cache
+def _by_model_key() -> dict[str, list[Card]]:
+    cards: dict[str, list[Card]] = {}
+    for card in listed_cards().values():
+        cards.setdefault(names.model_key(card.name), []).append(card)
+    return cards
 
 
 @cache

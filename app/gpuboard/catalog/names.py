@@ -46,10 +46,14 @@ def key(name: str) -> str:
     return re.sub(r"[^\w+]|_", "", _BRANDS.sub("", name.lower()))
 
 
-def abbreviates(short: str, full: str) -> bool:
-    """Whether `short` leaves out only the form or the memory: "H100" for "H100 SXM5 80 GB"."""
-    same_model = key(_VERSION.sub("", short)) == key(_VERSION.sub("", full))
-    return same_model and all(key(part) in key(full) for part in _VERSION.findall(short))
+def model_key(name: str) -> str:
+    """Equal for names that differ only in the form or the memory: "H100" and "H100 SXM5 80 GB"."""
+    return key(_VERSION.sub("", name))
+
+
+def version_fits(short: str, full: str) -> bool:
+    """Whether `full` has whatever form and memory `short` names."""
+    return all(key(part) in key(full) for part in _VERSION.findall(short))
 
 
 def slugify(name: str) -> str:

@@ -6,7 +6,7 @@ from itertools import product
 
 from gpuagent.report import PRECISIONS, WORKLOADS, Precision, Run, read_run
 from gpuboard.catalog.card import Card
-from gpuboard.catalog.matching import identify_name
+from gpuboard.catalog.matching import CardFinder
 from gpuboard.catalog.tables import FOLDER, read_table
 
 _UNITS = {"GFLOP/s": 1e9, "TFLOP/s": 1e12}
@@ -55,7 +55,7 @@ def _published(row: dict[str, str], workload: str, precision: Precision) -> Publ
     else:
         rate = value * _UNITS[row["unit"]]
     return Published(
-        card=identify_name(row["card"]),
+        card=CardFinder().find(row["card"]),
         workload=workload,
         precision=precision,
         size=size,

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
-from collections.abc import Iterable
-from itertools import chain
+from collections import defaultdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gpuboard.cli.common import count, open_store, read_settings, say, show_table
-from gpuboard.errors import Problem
 
 if TYPE_CHECKING:
-    from gpuboard.store import Change, Store
-    from gpuboard.timings.importing import ImportReceipt
-
-_GLANCE = 4096
+    from gpuboard.importers.receipt import ImportedResult, ImportReceipt
 
 
 def import_(
@@ -24,61 +18,33 @@ def import_(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what was understood; store nothing.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Correct the imported timings that differ from this file's.")
+    ] = False,
 ) -> None:
-    """Load a CSV of timings, a run file or an export.
+    """Load a CSV file or workbook of timings, a run file or an export.
 
     All of it is stored or nothing is, and nothing is stored twice.
     """
-    from gpuboard.store import archive
+    from gpuboard.importers.any_file import import_file
+    from gpuboard.importers.receipt import ImportReceipt
 
     limit = read_settings().max_body_bytes
-    start = (file.read(_GLANCE) + file.readline()).removeprefix(codecs.BOM_UTF8)
-    first = start.lstrip().partition(b"\n")[0].strip()
     with open_store(create=True) as store:
-        if not first.startswith(b"{"):
-            _import_timings(store, start + file.read(limit + 1), limit, dry_run)
-            return
-        load = archive.load_export if archive.MARK.encode() in first[:40] else _load_runs
-        # A single run, as one would post it, may be spread over lines.
-        lines = chain(start.splitlines(), file) if first.endswith(b"}") else [start + file.read()]
-        with store.change(settings=True, dry_run=dry_run) as change:
-            added, seen = load(change, lines)
-    say(_summary(added, seen - added, "run", dry_run))
+        outcome = import_file(store, file, max_timings_bytes=limit, dry_run=dry_run, replace=replace)
+    if isinstance(outcome, ImportReceipt):
+        show = _show_results if dry_run else _show_runs
+        show(outcome)
+        notes = _notes(outcome)
+        summary = _summary(outcome.added, outcome.already_stored, "result", dry_run)
+    else:
+        notes = list(outcome.notes)
+        summary = _summary(outcome.added, outcome.seen - outcome.added, "run", dry_run)
+    for sentence in (*notes, summary):
+        say(sentence)
 
 
-def _load_runs(change: Change, lines: Iterable[bytes]) -> tuple[int, int]:
-    from gpuboard.documents import parse_run
-    from gpuboard.store.ingest import compress, ingest
-
-    added = seen = 0
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                added += ingest(change, parse_run(line), compress(line)).new
-            except Problem as problem:
-                raise Problem(422, f"Line {number}: {problem}") from None
-            seen += 1
-    return added, seen
-
-
-def _import_timings(store: Store, content: bytes, limit: int, dry_run: bool) -> None:
-    from gpuboard.timings.importing import import_timings
-
-    if len(content) > limit:
-        raise Problem(413, f"The file is larger than the limit of {limit:,} bytes. Split it.")
-    receipt = import_timings(store, content, dry_run=dry_run)
-    if dry_run:
-        _show_timings(receipt)
-    if receipt.ignored_columns:
-        say(f"Columns that were not read: {', '.join(map(repr, receipt.ignored_columns))}.")
-    if receipt.unknown_cards:
-        say(f"Cards that are new to the catalogue and the lab: {', '.join(receipt.unknown_cards)}.")
-    if lines := [str(item.line) for item in receipt.items if item.impossible]:
-        say(f"Faster than the card can be, so kept out of rankings: line {', '.join(lines)}.")
-    say(_summary(receipt.added, receipt.already_stored, "result", dry_run))
-
-
-def _show_timings(receipt: ImportReceipt) -> None:
+def _show_results(receipt: ImportReceipt) -> None:
     from gpuagent.report import format_rate, format_si
 
     header = ("Card", "Machine", "Date", "Case", "Implementation", "Samples", "Time", "Rate", "")
@@ -92,11 +58,45 @@ def _show_timings(receipt: ImportReceipt) -> None:
             item.samples,
             format_si(item.seconds or 0, "s"),
             format_rate(item.rate or 0, item.unit or ""),
-            "new" if item.new else "stored",
+            "corrected" if item.replaces_seconds else "new" if item.new else "stored",
         )
         for item in receipt.items
     ]
     show_table(header, rows)
+
+
+def _show_runs(receipt: ImportReceipt) -> None:
+    by_run: dict[str, list[ImportedResult]] = defaultdict(list)
+    for item in receipt.items:
+        by_run[str(item.run)].append(item)
+    rows = [
+        (run, items[0].card, items[0].machine, items[0].date, len(items)) for run, items in by_run.items()
+    ]
+    show_table(("Run", "Card", "Machine", "Date", "Results"), rows)
+
+
+def _notes(receipt: ImportReceipt) -> list[str]:
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for row in receipt.skipped:
+        skipped[f"Not read ({row.reason})"].append(_place(row.sheet, row.line))
+    lists = skipped | {
+        "Columns that were not read": list(map(repr, receipt.ignored_columns)),
+        "Cards that are new to the catalogue and the lab": receipt.unknown_cards,
+        "Faster than the card can be, so kept out of rankings": [
+            _place(item.sheet, item.line) for item in receipt.items if item.impossible
+        ],
+        "Imported before under another date, and the figure is the median of the dates": [
+            _place(item.sheet, item.line) for item in receipt.items if item.new and item.other_dates
+        ],
+        "Runs that a corrected copy replaces": list(map(str, receipt.retracted_runs)),
+    }
+    return [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
+
+
+def _place(sheet: str | None, line: int | None) -> str:
+    if sheet is None:
+        return f"line {line}"
+    return repr(sheet) if line is None else f"row {line} of {sheet!r}"
 
 
 def _summary(added: int, known: int, noun: str, dry_run: bool) -> str:

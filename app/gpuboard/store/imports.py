@@ -1,20 +1,51 @@
 """What has been imported already."""
 
-from datetime import datetime
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import NamedTuple
+from uuid import UUID
 
-from sqlalchemy import Connection, select
+from sqlalchemy import BindParameter, Connection, bindparam, select, update
 
-from gpuboard.store.tables import devices, results, runs
+from gpuagent import report
+from gpuboard.store import Change, rebuild
+from gpuboard.store.ingest import parse_stored
+from gpuboard.store.tables import devices, documents, results, runs
 
 
-def imported_before(db: Connection, device_id: str, started_at: datetime | None) -> set[tuple[object, ...]]:
-    """Each result's key and median time. Retracted ones are left out, so a corrected file can come again."""
+class StoredTiming(NamedTuple):
+    run: UUID
+    started_at: datetime
+    device_id: str
+    workload: str
+    precision: report.Precision
+    size: int
+    implementation: str
+    seconds: float
+
+
+def stored_timings(db: Connection, device_ids: Collection[str]) -> list[StoredTiming]:
+    """The results of these devices that are not retracted, in order of arrival."""
+    # Written into the statement, since SQLite before 3.32 binds 999 values at most.
+    wanted: BindParameter[str] = bindparam(None, list(device_ids), expanding=True, literal_execute=True)
+    case = results.c["workload", "precision", "size", "implementation"]
     query = (
-        select(*results.c["workload", "version", "precision", "size", "backend", "implementation", "seconds"])
+        select(runs.c.id, runs.c.started_at, devices.c.id, *case, results.c.seconds)
         .join_from(devices, runs)
         .join(results, results.c.run == runs.c.seq)
-        .where(devices.c.id == device_id, runs.c.retracted_at.is_(None))
+        .where(devices.c.id.in_(wanted), runs.c.retracted_at.is_(None), results.c.seconds.is_not(None))
+        .order_by(runs.c.seq, results.c.position)
     )
-    if started_at:
-        query = query.where(runs.c.started_at == started_at)
-    return set(map(tuple, db.execute(query)))
+    return list(map(StoredTiming._make, db.execute(query)))
+
+
+def stored_run(db: Connection, run_id: UUID) -> report.Run:
+    query = select(documents.c.body).join_from(runs, documents).where(runs.c.id == run_id)
+    return parse_stored(db.execute(query).scalar_one())
+
+
+def retract_runs(change: Change, run_ids: Collection[UUID]) -> None:
+    which = runs.c.id.in_(run_ids)
+    rows = change.db.execute(select(runs.c.device, runs.c.machine).where(which)).all()
+    change.db.execute(update(runs).where(which).values(retracted_at=datetime.now(UTC)))
+    rebuild.restate(change, {row.device for row in rows}, {row.machine for row in rows})

@@ -1,0 +1,129 @@
+"""From timings to runs: one for each card, machine and date, with a case's timings as its samples."""
+
+import hashlib
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple, Self
+
+from gpuagent import report
+from gpuboard import catalog
+from gpuboard.errors import Problem
+from gpuboard.importers.timings import MAX_TIMINGS, FilePosition, ImportedTiming, too_many_timings
+from gpuboard.lab import Lab
+from gpuboard.store.imports import StoredTiming
+
+MAX_RUNS = 1000
+_MAX_WORK = 1e30
+
+
+class ImportedCase(NamedTuple):
+    workload: str
+    precision: report.Precision
+    size: int
+    implementation: str
+
+    @classmethod
+    def of(cls, source: ImportedTiming | StoredTiming | report.Result) -> Self:
+        return cls(source.workload, source.precision, source.size, source.implementation)
+
+
+@dataclass(frozen=True)
+class DraftResult:
+    positions: list[FilePosition]
+    result: report.Result
+
+
+@dataclass(frozen=True)
+class DraftRun:
+    """What a file says of one card, machine and date, whether or not the lab has it already."""
+
+    card: catalog.Card
+    machine_name: str | None
+    date: datetime | None
+    machine: report.Machine
+    device: report.Device
+    results: list[DraftResult]
+
+
+def draft_runs(timings: list[ImportedTiming], lab: Lab) -> list[DraftRun]:
+    if len(timings) > MAX_TIMINGS:
+        raise too_many_timings()
+    card_called = cache(catalog.CardFinder(record.card for record in lab.cards.values()).find)
+    cards: dict[str, catalog.Card] = {}
+    groups: dict[tuple[str, str | None, datetime | None], dict[ImportedCase, list[ImportedTiming]]] = {}
+    for timing in timings:
+        try:
+            card = card_called(timing.card)
+        except ValueError as error:
+            raise timing.position.problem("card", str(error)) from None
+        cards.setdefault(card.slug, card)
+        cases = groups.setdefault((card.slug, timing.machine, timing.date), {})
+        cases.setdefault(ImportedCase.of(timing), []).append(timing)
+        if len(groups) > MAX_RUNS or len(cases) > report.MAX_RESULTS:
+            limit = (
+                f"{MAX_RUNS:,} combinations of card, machine and date, with {report.MAX_RESULTS:,} cases each"
+            )
+            raise Problem(413, f"A file may hold {limit}. Split it.")
+    return [
+        DraftRun(
+            card=cards[slug],
+            machine_name=machine,
+            date=date,
+            machine=report.Machine(id=_id(machine or ""), name=machine or "imported"),
+            device=_device(cards[slug], machine, lab),
+            results=[_draft_result(samples) for samples in cases.values()],
+        )
+        for (slug, machine, date), cases in groups.items()
+    ]
+
+
+def _draft_result(samples: list[ImportedTiming]) -> DraftResult:
+    first, last = samples[0], samples[-1]
+    definition = report.WORKLOADS[first.workload]
+    work = float(definition.work(first.size, first.precision))
+    if work > _MAX_WORK:
+        raise first.position.problem("size", f"{first.size} is too large; size is N, the side of the matrix")
+    if len(samples) > report.MAX_SAMPLES:
+        position = samples[report.MAX_SAMPLES].position
+        raise position.problem("seconds", f"one case keeps at most {report.MAX_SAMPLES} timings")
+    if first.position.sheet != last.position.sheet:
+        # It may be a corrected copy of the sheet, whose times must not be mixed with the wrong ones.
+        message = (
+            f"sheet {first.position.sheet!r} times the same case; keep one, or give them different dates"
+        )
+        raise last.position.problem("seconds", message)
+    result = report.Result(
+        workload=first.workload,
+        version=1,
+        precision=first.precision,
+        size=first.size,
+        backend="other",
+        implementation=first.implementation,
+        status="ok",
+        work=work,
+        unit=definition.unit,
+        seconds=[sample.seconds for sample in samples],
+        checked=False,
+    )
+    return DraftResult([sample.position for sample in samples], result)
+
+
+def _device(card: catalog.Card, machine: str | None, lab: Lab) -> report.Device:
+    """A device that the catalogue will file under the card. It is never one of the lab's own."""
+    device_id = _id(machine or "", card.slug)
+    if not card.listed and card.slug in lab.cards:
+        own = {"id": device_id, "driver": None, "pci_address": None, "unreachable": None}
+        return lab.cards[card.slug].devices[0].facts.model_copy(update=own)
+    return report.Device(
+        id=device_id,
+        kind=card.kind,
+        name=card.name[: report.MAX_NAME_LENGTH],
+        sm_count=card.sm_count,
+        compute_capability=card.specs.compute_capability,
+        memory_bandwidth=card.specs.bandwidth_gb_s and card.specs.bandwidth_gb_s * 1e9,
+    )
+
+
+def _id(*parts: str) -> str:
+    return f"imported-{hashlib.sha256(chr(0).join(parts).encode()).hexdigest()[:16]}"
