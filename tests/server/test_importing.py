@@ -43,7 +43,7 @@ SAME = {
     "notes of several lines": '"Notes\n(driver)",'
     + CLEAN.replace("\nGeForce", '\n"warm, quiet\nroom" ,GeForce'),
     "short years": CLEAN.replace("2026-11-03", "3-Nov-26").replace("2026-10-25", "10/25/26"),
-    "a total and a footer": CLEAN + "Total,,,,,1.254\nMeasured in the basement\n",
+    "a total and a footer": CLEAN + "Total,,,6144,,1.254\nMeasured in the basement\n",
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
 }
 ROW = "GTX 580,gemm,fp32,2048,MATLAB,0.02,,2026-11-03"

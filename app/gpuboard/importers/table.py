@@ -93,14 +93,14 @@ def is_blank(row: TableRow) -> bool:
 
 def reason_to_skip(row: TableRow, header: TableHeader) -> str | None:
     first = next((cells.text(cell) for cell in row.cells if cell != ""), "")
-    names_a_case = any(header.cell(row, name) != "" for name in ("workload", "precision", "size"))
+    names_a_case = any(header.cell(row, name) != "" for name in ("workload", "precision"))
     seconds = header.cell(row, "seconds")
     # Without the space, "#1" is as likely to be a machine or a trial.
     if first.startswith("# ") or (first.startswith("#") and not names_a_case):
         return "a comment"
     if not names_a_case and _SUMMARY.fullmatch(first.removesuffix(":")):
         return "a summary"
-    if not names_a_case and seconds == "":
+    if not names_a_case and seconds == header.cell(row, "size") == "":
         return "no timing"
     if _column_name(seconds) == "seconds" and TableHeader.of(row).columns == header.columns:
         return "the header again"
