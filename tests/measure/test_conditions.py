@@ -2,10 +2,12 @@
 
 import ctypes
 import os
+import struct
 import subprocess
 import sys
 import uuid
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import psutil
@@ -21,9 +23,14 @@ from gpuagent.measure.plan import Plan
 from gpuagent.measure.worker import Worker
 from gpuagent.report import Device, Machine
 from gpuagent.settings import load_settings
+from tests.agent.support import write_tree
 
 CARD = Found(Device(id="GPU-1", kind="gpu", name="GeForce GT 720"), {"cuda": "0"}, nvml_uuid="GPU-1")
 PLAN = Plan([find_outline("pi", 10)], ["fp32"], size=10)
+
+
+def process(pid, mebibytes=300):
+    return SimpleNamespace(pid=pid, usedGpuMemory=mebibytes * 2**20)
 
 
 @pytest.fixture
@@ -36,7 +43,7 @@ def nvml(monkeypatch):
             monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", lambda *_, value=value: value)
 
     for name in dir(pynvml):
-        if name.startswith("nvmlDeviceGet"):
+        if name.startswith(("nvmlDeviceGet", "nvmlSystemGet")):
             monkeypatch.setattr(pynvml, name, unsupported)
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
     monkeypatch.setattr(telemetry, "BUSY_PATIENCE", 0)
@@ -50,12 +57,110 @@ def test_a_card_that_answers_nothing_is_free_and_has_no_readings(nvml):
 
 
 def test_a_compute_job_makes_a_card_busy_and_a_desktop_does_not(nvml):
-    nvml(ComputeRunningProcesses_v3=[SimpleNamespace(pid=7)], UtilizationRates=SimpleNamespace(gpu=4))
+    nvml(ComputeRunningProcesses_v3=[process(7)], UtilizationRates=SimpleNamespace(gpu=4))
     assert "another compute job" in telemetry.busy_reason(CARD)
-    nvml(GraphicsRunningProcesses_v3=[SimpleNamespace(pid=7)])
+    nvml(GraphicsRunningProcesses_v3=[process(7)])
     assert telemetry.busy_reason(CARD) is None
     nvml(UtilizationRates=SimpleNamespace(gpu=97))
     assert "97% in use" in telemetry.busy_reason(CARD)
+
+
+PROGRAMS = {
+    1: "/usr/libexec/gnome-remote-desktop-daemon",
+    2: r"C:\Program Files\Sunshine\sunshine.exe",
+    3: "nvidia-cuda-mps-server",
+    4: "/home/sunshine/venv/bin/python",
+    5: "the worker",
+}
+
+
+@pytest.mark.parametrize(
+    ("listed", "clients", "is_busy"),
+    [
+        ([process(1), process(2)], [], False),
+        ([process(3, 25)], [], False),
+        ([process(1), process(4)], [], True),
+        ([process(3, 25)], [process(4)], True),
+        ([process(3, 25), process(4)], [process(4)], True),
+        ([process(3, 4000)], [], True),
+    ],
+    ids=["screen sharing", "idle MPS", "paused job", "MPS client", "client listed twice", "MPS before Volta"],
+)
+def test_a_service_is_no_job_and_a_job_that_pauses_is_one(nvml, monkeypatch, listed, clients, is_busy):
+    monkeypatch.setattr(pynvml, "nvmlSystemGetProcessName", PROGRAMS.get)
+    nvml(ComputeRunningProcesses_v3=listed, MPSComputeRunningProcesses_v3=clients)
+    nvml(UtilizationRates=SimpleNamespace(gpu=0))
+    assert bool(telemetry.busy_reason(CARD)) == is_busy
+    assert not telemetry.Sensors(CARD).is_shared()
+    nvml(ComputeRunningProcesses_v3=[*listed, process(5)])
+    assert telemetry.Sensors(CARD).is_shared() == is_busy
+
+
+@pytest.mark.parametrize("layout", ["IQII", "IQII8x"], ids=["late", "early"])
+@pytest.mark.parametrize(
+    ("computing", "jobs"), [([30], 0), ([20, 30], 0), ([100, 200], 2), ([30, 100, 10], 1)]
+)
+def test_r535s_process_records_are_read_in_either_length(nvml, monkeypatch, layout, computing, jobs):
+    def query(name, _, count, buffer):
+        pids = [10, 20, 30] if "Graphics" in name else computing
+        records = b"".join(struct.pack(layout, pid, 2**28, 2**32 - 1, 2**32 - 1) for pid in pids)
+        count._obj.value = len(pids)
+        ctypes.memmove(buffer, records, len(records))
+        return pynvml.NVML_SUCCESS
+
+    monkeypatch.setattr(pynvml, "nvmlSystemGetDriverVersion", lambda: "535.54.03")
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer", lambda name: partial(query, name))
+    assert telemetry.Sensors(CARD).compute_jobs() == jobs
+
+
+RADEON = "bus/pci/devices/0000:03:00.0"
+STUCK_RADEON = {
+    f"{RADEON}/gpu_busy_percent": 99,
+    f"{RADEON}/mem_info_vram_used": 400 * 2**20,
+    f"{RADEON}/hwmon/hwmon2/power1_average": 24_000_000,
+    f"{RADEON}/hwmon/hwmon2/power1_cap": 203_000_000,
+    "class/kfd/kfd/topology/nodes/1/gpu_id": 77,
+    "class/kfd/kfd/topology/nodes/1/properties": "location_id 768\ndomain 0",
+    "class/kfd/kfd/proc/900/vram_77": 0,
+    "class/kfd/kfd/proc/900/vram_78": 2**30,
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_busy"),
+    [
+        ({}, False),
+        ({f"{RADEON}/hwmon/hwmon2/power1_average": 150_000_000}, True),
+        ({f"{RADEON}/hwmon/hwmon2/power1_average": ""}, True),
+        ({f"{RADEON}/mem_info_vram_used": 6 * 2**30}, True),
+        ({f"{RADEON}/mem_busy_percent": 20}, True),
+        ({f"{RADEON}/gpu_busy_percent": 0, "class/kfd/kfd/proc/901/vram_77": 2**28}, True),
+    ],
+    ids=["stuck", "draws power", "power unknown", "holds memory", "moves memory", "paused ROCm job"],
+)
+def test_a_radeons_load_counts_unless_all_else_says_idle(tmp_path, monkeypatch, changes, is_busy):
+    write_tree(tmp_path, {name: str(value) for name, value in (STUCK_RADEON | changes).items()})
+    monkeypatch.setattr(telemetry, "Path", lambda _: tmp_path)
+    monkeypatch.setattr(telemetry, "BUSY_PATIENCE", 0)
+    radeon = Found(Device(id="r", kind="gpu", name="Radeon", pci_address="0000:03:00.0"), {})
+    assert bool(telemetry.busy_reason(radeon)) == is_busy
+
+
+@pytest.mark.parametrize("nonsense", [199_409_000, 2**32 - 1, 2**64 - 1, -1])
+def test_nonsense_readings_are_dropped(nvml, nonsense):
+    queries = ("Temperature", "ClockInfo", "PowerUsage", "CurrPcieLinkGeneration", "CurrPcieLinkWidth")
+    nvml(**dict.fromkeys(queries, nonsense), UtilizationRates=SimpleNamespace(gpu=nonsense))
+    nvml(CurrentClocksThrottleReasons=2**64 - 1, TotalEnergyConsumption=2**64 - 1)
+    nvml(MemoryInfo=SimpleNamespace(free=2**64 - 1, total=2**30))
+    sensors = telemetry.Sensors(CARD)
+    assert sensors.read().model_dump(exclude_defaults=True) == {}
+    assert (sensors.joules(), sensors.free_memory(), sensors.utilisation()) == (None, None, 0)
+
+
+def test_a_power_far_over_the_limit_costs_only_that_reading(nvml):
+    nvml(PowerUsage=590_000, Temperature=61)
+    laptop = replace(CARD, facts=CARD.facts.model_copy(update={"power_limit_watts": 80}))
+    assert telemetry.Sensors(laptop).read().model_dump(exclude_defaults=True) == {"temperature_c": 61}
 
 
 def test_readings_come_in_watts_and_named_reasons(nvml):
