@@ -13,7 +13,9 @@ from typing import Literal
 from gpuagent.child import ChildLostError, start_call
 from gpuagent.delivery import connect
 from gpuagent.devices import Found
-from gpuagent.devices.cupy_choice import Wheel, is_too_old
+from gpuagent.devices.advice import why_no_gpu
+from gpuagent.devices.cuda_packages import broken_by, in_the_way_of
+from gpuagent.devices.cupy_choice import WHEELS, Wheel, choose_wheel, is_too_old
 from gpuagent.devices.discovery import identify
 from gpuagent.devices.survey import Survey
 from gpuagent.errors import AgentError
@@ -38,26 +40,17 @@ class Observation:
 def examine(settings: Settings, survey: Survey) -> Iterator[Observation]:
     devices = identify(survey, settings.machine_id, settings.state_dir)
     if all(device.facts.kind == "cpu" for device in devices):
-        yield Observation("note", "GPU", _why_no_gpu(survey))
+        yield Observation("note", "GPU", why_no_gpu(survey))
     for device in devices:
-        yield from _examine_device(
-            device, excluded_backends(device, devices, settings.exclude), settings.state_dir
-        )
+        excluded = excluded_backends(device, devices, settings.exclude)
+        yield from _examine_device(device, excluded, settings.state_dir, survey)
     yield _examine_server(settings)
     yield from _examine_outbox(Outbox(settings.state_dir))
 
 
-def _why_no_gpu(survey: Survey) -> str:
-    if survey.cuda_visible_devices is not None:
-        return f"None is visible with CUDA_VISIBLE_DEVICES={survey.cuda_visible_devices!r}."
-    if survey.confined:
-        return (
-            "None was given to this container or job. Use `docker run --gpus all` or `sbatch --gres=gpu:1`."
-        )
-    return "This machine has none, so only its CPU is measured."
-
-
-def _examine_device(device: Found, excluded: set[Backend], state_dir: Path) -> Iterator[Observation]:
+def _examine_device(
+    device: Found, excluded: set[Backend], state_dir: Path, survey: Survey
+) -> Iterator[Observation]:
     name = device.facts.name
     if device.facts.unreachable:
         wanted = device.missing.keys() - excluded
@@ -72,7 +65,7 @@ def _examine_device(device: Found, excluded: set[Backend], state_dir: Path) -> I
         else:
             yield _try(subject, device, backend, state_dir)
     for backend, reason in device.missing.items():
-        is_hopeless = backend == "cuda" and is_too_old(device.facts.compute_capability)
+        is_hopeless = is_too_old(device.facts.compute_capability) if backend == "cuda" else survey.wsl
         optional = device.facts.kind == "cpu" or backend in excluded or is_hopeless
         yield Observation("note" if optional else "problem", f"{name}, {backend}", reason)
 
@@ -109,12 +102,29 @@ def install_cupy(survey: Survey) -> bool:
     wheel, installed = survey.wheel, survey.cupy_packages
     if wheel is None or installed == ["cupy"] or (installed == [wheel.package] and not survey.cupy_problem):
         return False
+    wheel = _harmless_choice(wheel, survey)
     err.print(f"Installing {wheel.package} for this machine's cards. It may be a download of over 1 GB.")
-    if installed and installed != [wheel.package]:
-        _pip("uninstall", *installed)
+    wrong_cupy = installed if installed != [wheel.package] else []
+    if unwanted := [*wrong_cupy, *in_the_way_of(wheel)]:
+        _pip("uninstall", *unwanted)
     _pip("install", *requirements_of(wheel))
     importlib.invalidate_caches()
     return True
+
+
+def _harmless_choice(best: Wheel, survey: Survey) -> Wheel:
+    """A CuPy as good as `best` that breaks none of the user's other packages."""
+    if not (victims := broken_by(best)):
+        return best
+    harmless = [wheel.package for wheel in WHEELS if wheel.extra != "cuda11" and not broken_by(wheel)]
+    other = choose_wheel(survey.capabilities, survey.cuda_version, harmless)
+    if other and other.package in harmless:
+        return other
+    raise AgentError(
+        f"The cards need {best.package}, which would break {', '.join(victims)} in this environment: "
+        "they use different versions of CUDA. Nothing was changed. Make a new environment with "
+        "`python -m venv`, install gpuboard in it, and run `gpuagent doctor --install-cupy` there."
+    )
 
 
 def requirements_of(wheel: Wheel) -> list[str]:

@@ -1,13 +1,24 @@
+import sys
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from types import SimpleNamespace
+
 import pytest
 
 from gpuagent import doctor
+from gpuagent.devices import advice
 from gpuagent.devices.cupy_choice import WHEELS, choose_wheel
-from gpuagent.devices.nvidia import NO_DRIVER
+from gpuagent.devices.discovery import identify
+from gpuagent.devices.nvidia import NO_DRIVER, load_cupy
 from gpuagent.devices.pci import Slot
 from gpuagent.devices.sighting import Listing
 from gpuagent.devices.survey import Survey
+from gpuagent.errors import AgentError
 from gpuagent.privacy import without_paths
-from tests.agent.rigs import gpus, nvidia_card, nvidia_machine, nvidia_slot
+from gpuagent.settings import load_settings
+from tests.agent.rigs import gpus, nvidia_card, nvidia_machine, nvidia_slot, opencl_platform
+from tests.agent.support import write_tree
 
 GTX_580 = nvidia_card(0, "GeForce GTX 580", "2.0", 16)
 GT_720 = nvidia_card(1, "GeForce GT 720", "3.5", 1)
@@ -118,3 +129,128 @@ def test_installing_cupy_first_removes_the_wrong_one(monkeypatch, installed, pro
         nvidia_machine([GTX_960M], cupy_packages=installed, cupy_problem=problem)
     ) == bool(actions)
     assert asked == actions
+
+
+CUDA_13 = {
+    "cupy-cuda13x 14.3.0": ["cuda-bindings<14", 'cuda-toolkit[nvrtc]==13.*; extra == "ctk"'],
+    "cuda-toolkit 13.5.1": ['nvidia-cuda-nvrtc==13.5.79.*; extra == "nvrtc"'],
+    "cuda_bindings 13.5.1": [],
+    "nvmath-python 1.1.0": ["cuda-bindings"],
+    "nvidia_cuda_nvrtc 13.5.79": [],
+    "nvidia-cublas 13.11.0.59": ["nvidia-cuda-nvrtc"],
+    "nvidia-ml-py 13.620.70": [],
+}
+TORCH_FOR_13 = {"torch 2.16.0": ['nvidia-cublas==13.4.3.11; platform_system == "Linux"']}
+TORCH_FOR_12 = {"torch 2.10.0": ["cuda-bindings==12.9.4"], "cuda-bindings 12.9.4": []}
+
+
+@pytest.fixture
+def environment(tmp_path, monkeypatch):
+    """Installs these packages' metadata, and returns what the installer is then asked to do."""
+
+    def install(packages):
+        for package, requirements in packages.items():
+            name, version = package.split()
+            lines = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {r}" for r in requirements)]
+            write_tree(tmp_path, {f"{name.replace('-', '_')}-{version}.dist-info/METADATA": "\n".join(lines)})
+        monkeypatch.setattr(metadata, "distributions", partial(metadata.distributions, path=[str(tmp_path)]))
+        asked = {}
+        monkeypatch.setattr(doctor, "_pip", lambda action, *names: asked.update({action: set(names)}))
+        return asked
+
+    return install
+
+
+def test_cuda_13s_libraries_go_with_its_cupy(environment):
+    asked = environment(CUDA_13)
+    assert doctor.install_cupy(nvidia_machine([GTX_960M]))
+    libraries = {"nvidia-cuda-nvrtc", "nvidia-cublas", "cuda-toolkit", "cuda-bindings"}
+    assert asked["uninstall"] == {"cupy-cuda13x", *libraries}
+    assert asked["install"] == set(doctor.requirements_of(WHEELS[1]))
+
+
+def test_libraries_that_an_earlier_swap_left_are_noticed_and_removed(environment, monkeypatch):
+    compiler, build = (
+        SimpleNamespace(getVersion=lambda: (13, 5)),
+        SimpleNamespace(get_build_version=lambda: 12090),
+    )
+    cupy = SimpleNamespace(cuda=SimpleNamespace(nvrtc=compiler, driver=build))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    survey = nvidia_machine([GTX_960M], cupy_packages=["cupy-cuda12x"], cupy_problem=load_cupy().problem)
+    assert "--install-cupy" in gpus(survey)[0].missing["cuda"]
+    asked = environment({"nvidia-cuda-nvrtc 13.5.79": [], "nvidia-cuda-nvrtc-cu12 12.9.86": []})
+    assert doctor.install_cupy(survey)
+    assert asked["uninstall"] == {"nvidia-cuda-nvrtc"}
+
+
+def test_nothing_is_changed_that_another_package_needs(environment):
+    asked = environment(CUDA_13 | TORCH_FOR_13)
+    with pytest.raises(AgentError, match=r"break torch .*python -m venv"):
+        doctor.install_cupy(nvidia_machine([GTX_960M]))
+    assert asked == {}
+
+
+def test_of_two_that_suit_the_cupy_that_lives_with_other_packages_is_chosen(environment):
+    asked = environment(TORCH_FOR_12)
+    assert doctor.install_cupy(nvidia_machine([nvidia_card()], cupy_packages=[]))
+    assert asked == {"install": set(doctor.requirements_of(WHEELS[1]))}
+
+
+OLD_POCL = {"type": 2, "version": "OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-generic"}
+GOOD_POCL = {"type": 2, "version": "OpenCL 3.0 PoCL HSTR: pthread-x86_64-pc-linux-gnu-skylake-avx512"}
+
+
+def cpu_with(*drivers):
+    platforms = [opencl_platform("PoCL", each, number=number) for number, each in enumerate(drivers)]
+    return identify(Survey(opencl=platforms), "machine-1")[-1]
+
+
+def test_a_pocl_that_cannot_compile_gives_way_to_one_that_can():
+    assert cpu_with(OLD_POCL, GOOD_POCL).routes["opencl"] == "1:0"
+    assert cpu_with(GOOD_POCL, OLD_POCL).routes["opencl"] == "0:0"
+    alone = cpu_with(OLD_POCL)
+    assert list(alone.routes) == ["cpu"]
+    assert "too old" in alone.missing["opencl"]
+    assert "pocl-opencl-icd" in alone.missing["opencl"]
+
+
+@pytest.mark.parametrize(
+    ("system", "words"), [("linux", "pocl-opencl-icd"), ("win32", "Intel's CPU Runtime"), ("darwin", "NumPy")]
+)
+def test_each_system_is_told_of_its_own_opencl_for_the_cpu(monkeypatch, system, words):
+    monkeypatch.setattr(advice, "sys", SimpleNamespace(platform=system))
+    assert words in cpu_with().missing["opencl"]
+    assert "pip" not in cpu_with().missing["opencl"]
+
+
+def test_windows_gets_no_linux_command(monkeypatch):
+    monkeypatch.setattr(advice, "sys", SimpleNamespace(platform="win32"))
+    [gpu] = gpus(nvidia_machine([GTX_960M], cuda=[]))
+    assert "Device Manager" in gpu.facts.unreachable
+    assert "sudo" not in gpu.facts.unreachable
+
+
+@pytest.fixture
+def examine(monkeypatch):
+    monkeypatch.setattr(doctor, "_try", lambda subject, *_: doctor.Observation("ok", subject, ""))
+    return lambda survey: list(doctor.examine(load_settings(), survey))
+
+
+@pytest.mark.parametrize(("wsl", "problems"), [(True, 0), (False, 1)])
+def test_cuda_without_opencl_is_healthy_under_wsl(examine, wsl, problems):
+    seen = examine(nvidia_machine([nvidia_card()], opencl=[], wsl=wsl))
+    assert sum(each.level == "problem" for each in seen) == problems
+
+
+@pytest.mark.parametrize(
+    "survey",
+    [
+        Survey(cuda=Listing(problem=NO_DRIVER)),
+        nvidia_machine([GTX_960M], cuda=[], opencl=[]),
+        nvidia_machine([GTX_960M], cuda_version=10010, opencl=[]),
+    ],
+)
+def test_wsl_is_sent_to_the_windows_driver(examine, survey):
+    said = " ".join(each.text for each in examine(replace(survey, wsl=True)))
+    assert "driver in Windows" in said
+    assert not any(linux in said for linux in ("nvidia-opencl-icd", "libcuda1", "modprobe", "dmesg"))

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from gpuagent.devices.discovery import identify, matching
 from gpuagent.devices.pci import Slot
-from gpuagent.devices.sighting import Listing
+from gpuagent.devices.plausible import RANGES
+from gpuagent.devices.sighting import PCI_VENDORS, Listing
 from gpuagent.devices.survey import Survey
+from gpuagent.report import Device
 from tests.agent.rigs import (
     bus_info,
     gpu_uuid,
@@ -186,3 +188,47 @@ def test_devices_are_selected_by_index_id_or_name(selector, indices):
     devices = identify(nvidia_machine([nvidia_card(0, "GeForce GTX 580"), nvidia_card(1)]), "machine-1")
     devices[2].facts.name = "Xeon"
     assert matching(devices, selector) == [devices[index] for index in indices]
+
+
+@pytest.mark.parametrize("address", ["0000:10:00.0", None], ids=["Linux", "Windows"])
+@pytest.mark.parametrize("model", ["1002:164e", "1002:13c0", "1002:15bf", "1002:9874", "10de:0861"])
+def test_any_makers_idle_integrated_graphics_are_no_fault(model, address):
+    integrated = Slot(address, PCI_VENDORS[int(model[:4], 16)], model)
+    card = nvidia_slot() if address else Slot(None, "NVIDIA", "10de:2786", "NVIDIA GeForce RTX 4070")
+    [gpu] = gpus(nvidia_machine([nvidia_card()], slots=[integrated, card]))
+    assert gpu.routes
+
+
+@pytest.mark.parametrize("address", ["0000:10:00.0", None], ids=["Linux", "Windows"])
+@pytest.mark.parametrize(
+    "model", ["1002:73bf", "1002:67df", "1002:9440", "8086:56a0", "8086:e20b", "10de:1288"]
+)
+def test_a_second_card_without_a_driver_is_unreachable(model, address):
+    second = Slot(address, PCI_VENDORS[int(model[:4], 16)], model)
+    card = nvidia_slot() if address else Slot(None, "NVIDIA", "10de:2786", "NVIDIA GeForce RTX 4070")
+    _, lost = gpus(nvidia_machine([nvidia_card()], slots=[second, card]))
+    assert lost.facts.unreachable
+
+
+def test_on_windows_working_integrated_graphics_do_not_stand_in_for_the_same_makers_card():
+    slots = [Slot(None, "AMD", "1002:73bf"), Slot(None, "AMD", "1002:164e", "AMD Radeon(TM) Graphics")]
+    survey = Survey(opencl=[opencl_platform("AMD", {"name": "gfx1036"} | bus_info(0, 16))])
+    working, lost = gpus(replace(survey, slots=slots))
+    assert lost.facts.unreachable
+    # Version 0.1.0 did not ask Windows here, and the id stays as it was.
+    assert working.facts.id == gpus(survey)[0].facts.id
+
+
+@given(st.dictionaries(st.sampled_from(sorted(RANGES.keys() & Device.model_fields)), st.integers(-1, 2**64)))
+@settings(derandomize=True, max_examples=50, deadline=None)
+def test_no_number_from_a_driver_loses_the_card(facts):
+    [gpu] = gpus(nvidia_machine([replace(nvidia_card(), facts=facts | {"compute_capability": "9.0"})]))
+    assert gpu.routes
+
+
+def test_a_nonsense_fact_gives_way_to_another_apis():
+    survey = nvidia_machine([nvidia_card()])
+    nonsense = {"sm_count": 2**32 - 1, "compute_capability": "255.255", "clock_mhz": 4_294_967}
+    survey.nvml.devices[0] = replace(nvidia_card(), facts=nonsense)
+    [gpu] = gpus(survey)
+    assert (gpu.facts.sm_count, gpu.facts.compute_capability, gpu.facts.clock_mhz) == (132, "9.0", None)

@@ -2,6 +2,7 @@ import ctypes
 import json
 import subprocess
 import time
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -11,10 +12,11 @@ import pyopencl
 import pytest
 
 from gpuagent.child import start_call
-from gpuagent.devices import cpu, nvidia, opencl, pci
+from gpuagent.devices import cpu, nvidia, opencl, pci, windows_adapters
 from gpuagent.devices.discovery import discover
-from gpuagent.devices.survey import Survey, ask_all
-from tests.agent.rigs import gpus
+from gpuagent.devices.sighting import Listing
+from gpuagent.devices.survey import Survey, ask_all, take_survey
+from tests.agent.rigs import gpus, opencl_platform
 from tests.agent.support import GPUAGENT, write_tree
 
 
@@ -176,17 +178,31 @@ def test_the_bus_gives_graphics_cards_but_not_their_audio_or_a_bmc(tmp_path):
     assert pci.model_name("1002:1287", tmp_path) == ""
 
 
-def test_windows_adapters_without_a_driver_are_known_by_number():
-    text = (
-        "PCI\\VEN_10DE&DEV_1288&SUBSYS_00000000&REV_A1\\4&1|Microsoft Basic Display Adapter\r\n"
-        "SWD\\REMOTEDISPLAYENUM\\RDPIDD|Microsoft Remote Display Adapter\r\n"
-        "PCI\\VEN_1002&DEV_67DF&SUBSYS_00000000&REV_E7\\4&2|Radeon RX 580 Series\r\n"
-    )
-    adapters = pci.parse_windows_adapters(text)
-    assert [(each.model, each.name) for each in adapters] == [
-        ("10de:1288", ""),
-        ("1002:67df", "Radeon RX 580 Series"),
+def test_a_windows_laptops_card_without_a_driver_is_listed_beside_intel_graphics(monkeypatch):
+    def device(model, kind, description, service=""):
+        ids = f"PCI\\{model}&SUBSYS_06E41028 PCI\\{model}&CC_{kind}00 PCI\\{model}&CC_{kind}"
+        return windows_adapters.PciDevice(ids, description, service)
+
+    laptop = [
+        device("VEN_8086&DEV_191B", "0300", "Intel(R) HD Graphics 530", "igfx"),
+        device("VEN_10DE&DEV_139B", "0302", "3D 视频控制器"),
+        device("VEN_10DE&DEV_0FBC", "0403", "High Definition Audio Controller", "HDAudBus"),
+        device("VEN_1A03&DEV_2000", "0300", "Microsoft Basic Display Adapter", "BasicDisplay"),
     ]
+    intel = opencl_platform("Intel(R) OpenCL", {"name": "Intel(R) HD Graphics 530"})
+    answers = dict.fromkeys(("NVML", "CUDA"), Listing(problem=nvidia.NO_DRIVER))
+    monkeypatch.setattr(windows_adapters, "_pci_devices", lambda: laptop)
+    monkeypatch.setattr(pci, "list_slots", list)
+    monkeypatch.setattr(pci, "is_confined", lambda: False)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("gpuagent.devices.survey.ask_all", lambda *_: answers | {"OpenCL": [intel]})
+    working, lost = gpus(take_survey())
+    assert (working.facts.name, list(working.routes)) == ("Intel(R) HD Graphics 530", ["opencl"])
+    assert lost.facts.name in ("Unknown NVIDIA GPU 10de:139b", "GeForce GTX 960M")
+    assert "There is no NVIDIA driver" in lost.facts.unreachable
+
+    survey = replace(take_survey(), opencl=[])
+    assert [gpu.facts.vendor for gpu in gpus(survey)] == ["NVIDIA"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,15 @@ _OPENCL_PACKAGES = {
     "`sudo mkdir -p /etc/OpenCL/vendors && "
     "echo libnvidia-opencl.so.1 | sudo tee /etc/OpenCL/vendors/nvidia.icd`",
 }
+_OPENCL_ON_CPU = {
+    "linux": "Install your distribution's PoCL: `sudo apt install pocl-opencl-icd` on Debian and Ubuntu, "
+    "or the package pocl on Fedora and Arch.",
+    "win32": "Install Intel's CPU Runtime for OpenCL Applications, which runs on AMD's CPUs too.",
+}
+_WSL_DRIVER = (
+    "WSL uses Windows' driver, and a Linux one breaks it. Install or update NVIDIA's driver in Windows, "
+    "then run `wsl --update` and `wsl --shutdown` there."
+)
 _INSTALL_CUPY = "`gpuagent doctor --install-cupy`"
 
 
@@ -48,6 +57,9 @@ def why_no_driver(card: Card, survey: Survey) -> str | None:
 def _why_no_nvidia_driver(card: Card, survey: Survey) -> str:
     said = "; ".join(dict.fromkeys(filter(None, (survey.nvml.problem, survey.cuda.problem))))
     driver = card.slot and card.slot.kernel_driver
+    not_listed = f"The NVIDIA driver does not offer the card{f' ({said})' if said else ''}."
+    if survey.wsl:
+        return f"{not_listed} {_WSL_DRIVER}"
     if "mismatch" in said.lower():
         return f"The NVIDIA driver was upgraded while the old one is still loaded ({said}). Reboot."
     if driver == "nouveau" or (survey.cuda.problem == NO_DRIVER and not card.sightings):
@@ -56,13 +68,15 @@ def _why_no_nvidia_driver(card: Card, survey: Survey) -> str:
             "NVIDIA's driver and reboot: R390 for Fermi (GTX 580), R470 for Kepler (GT 720), R580 for "
             "Maxwell to Volta (GTX 960M), the current one for later cards."
         )
+    if sys.platform == "win32":
+        return f"{not_listed} Enable it in Device Manager, or install NVIDIA's driver for it and reboot."
     if card.sightings:
         return (
             f"NVML lists the card, but CUDA does not{f' ({said})' if said else ''}. Install the driver's "
             "CUDA library (libcuda1) and load its module with `sudo modprobe nvidia-uvm`."
         )
     return (
-        f"The NVIDIA driver does not list the card{f' ({said})' if said else ''}. `sudo dmesg | grep NVRM` "
+        f"{not_listed} `sudo dmesg | grep NVRM` "
         "says whether it is not loaded, is too new for the card, or has lost it. On an Optimus laptop, "
         "switch the card on with `sudo prime-select on-demand`, or start the agent with `optirun`."
     )
@@ -102,7 +116,8 @@ def _why_another_cupy(capability: str, survey: Survey) -> str:
         return f"{state}. This card needs the {best.extra} extra ({best.package}): run {_INSTALL_CUPY}."
     oldest = [wheel for wheel in WHEELS if wheel.compiles_for(capability)][-1]
     if survey.cuda_version < oldest.oldest_driver:
-        return f"The driver is too old for CuPy. Install NVIDIA driver R{oldest.release} or later."
+        remedy = _WSL_DRIVER if survey.wsl else "Install NVIDIA's driver and reboot."
+        return f"The driver is too old for CuPy, which needs R{oldest.release} or later. {remedy}"
     if best:
         return (
             f"No one CuPy suits all cards here; this one needs {oldest.package} in an environment of its own."
@@ -111,6 +126,8 @@ def _why_another_cupy(capability: str, survey: Survey) -> str:
 
 
 def why_no_opencl(vendor: str | None, survey: Survey) -> str:
+    if survey.wsl:
+        return "WSL offers no OpenCL for this card. To measure that too, run the agent in Windows."
     if problem := _opencl_problem(survey):
         return problem
     if sys.platform == "linux" and vendor in _OPENCL_PACKAGES:
@@ -119,12 +136,25 @@ def why_no_opencl(vendor: str | None, survey: Survey) -> str:
 
 
 def why_no_opencl_on_cpu(survey: Survey) -> str:
-    return _opencl_problem(survey) or (
-        "No OpenCL driver for the CPU is installed. On x86-64 Linux, `pip install 'pyopencl[pocl]'` adds one."
-    )
+    unfit = next((device.problem for device in survey.opencl_devices if device.is_cpu), None)
+    state = unfit or "No OpenCL driver for the CPU is installed"
+    remedy = _OPENCL_ON_CPU.get(sys.platform, "This system offers none; NumPy measures the CPU.")
+    return _opencl_problem(survey) or f"{state}. {remedy}"
+
+
+def why_no_gpu(survey: Survey) -> str:
+    if survey.cuda_visible_devices is not None:
+        return f"None is visible with CUDA_VISIBLE_DEVICES={survey.cuda_visible_devices!r}."
+    if survey.confined:
+        return (
+            "None was given to this container or job. Use `docker run --gpus all` or `sbatch --gres=gpu:1`."
+        )
+    if survey.wsl:
+        return f"WSL shows none. For an NVIDIA card: {_WSL_DRIVER} For another, run the agent in Windows."
+    return "This machine has none, so only its CPU is measured."
 
 
 def _opencl_problem(survey: Survey) -> str | None:
     problem = next(filter(None, (platform.problem for platform in survey.opencl)), None)
-    remedy = "Reinstall the graphics driver, or remove the OpenCL driver on which `clinfo` fails."
+    remedy = "Reinstall or remove the OpenCL driver on which `clinfo` fails."
     return problem and f"{without_paths(problem)}. {remedy}"

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
+from gpuagent.devices.integrated import is_integrated
 from gpuagent.devices.pci import Slot
-from gpuagent.devices.sighting import INTEL, NVIDIA, UNKNOWN_DOMAIN, Sighting, same_slot
+from gpuagent.devices.plausible import plausible
+from gpuagent.devices.sighting import NVIDIA, UNKNOWN_DOMAIN, Sighting, same_slot
 from gpuagent.devices.survey import Survey
 
 _PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub", "pciback")
-_INTEL_INTEGRATED = "0000:00:02.0"
 _NO_NAME = re.compile(r"(NVIDIA )?(Graphics Device)?|Unknown( AMD GPU)?")
 
 
@@ -51,8 +53,7 @@ class Card:
         return {
             key: value
             for _, sighting in reversed(self.sightings)
-            for key, value in sighting.facts.items()
-            if value or value is False
+            for key, value in plausible(**sighting.facts).items()
         }
 
 
@@ -121,9 +122,15 @@ def _seat(cards: list[Card], slots: list[Slot]) -> list[Slot]:
             if (same_slot(address, slot.address) if address and slot.address else slot.vendor == card.vendor)
         ]
         if fitting:
-            free.remove(fitting[0])
-            card.slot = fitting[0] if address else None
+            slot = max(fitting, key=partial(_likeness, card))
+            free.remove(slot)
+            card.slot = slot if address and slot.address else None
     return free
+
+
+def _likeness(card: Card, slot: Slot) -> tuple[bool, bool]:
+    """Windows' slots have no address, but those with a driver have a name."""
+    return bool(slot.name), model_key(slot.name) == model_key(card.name or "")
 
 
 def _is_withheld(slot: Slot, survey: Survey) -> bool:
@@ -135,7 +142,7 @@ def _is_withheld(slot: Slot, survey: Survey) -> bool:
 
 
 def _is_idle_integrated(card: Card) -> bool:
-    return not card.sightings and (card.vendor, card.pci_address) == (INTEL, _INTEL_INTEGRATED)
+    return not card.sightings and card.slot is not None and is_integrated(card.slot)
 
 
 def _visible(cards: list[Card], survey: Survey) -> list[Card]:

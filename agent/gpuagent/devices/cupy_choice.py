@@ -48,12 +48,14 @@ def installed_cupy() -> list[str]:
     return names
 
 
-def choose_wheel(capabilities: Sequence[str], cuda_version: int, working: Sequence[str] = ()) -> Wheel | None:
-    """The wheel that reaches most of these cards; among equals, one that works, else the newest."""
+def choose_wheel(
+    capabilities: Sequence[str], cuda_version: int, preferred: Sequence[str] = ()
+) -> Wheel | None:
+    """The wheel that reaches most of these cards; among equals, a preferred package, else the newest."""
 
     def reach(wheel: Wheel) -> int:
         return sum(wheel.suits(capability, cuda_version) for capability in capabilities)
 
     available = [w for w in WHEELS if w.extra != "cuda11" or sys.version_info[:2] <= NEWEST_PYTHON_FOR_CUDA11]
-    best = max(available, key=lambda wheel: (reach(wheel), wheel.package in working))
+    best = max(available, key=lambda wheel: (reach(wheel), wheel.package in preferred))
     return best if reach(best) else None

@@ -122,7 +122,7 @@ def _cpu(survey: Survey, machine_id: str) -> Found:
         sm_count=cores,
         memory_bytes=psutil.virtual_memory().total,
     )
-    opencl = next((device for device in survey.opencl_devices if device.is_cpu), None)
+    opencl = next((device for device in survey.opencl_devices if device.is_cpu and not device.problem), None)
     if opencl:
         return Found(facts, {"cpu": "", "opencl": opencl.route})
     return Found(facts, {"cpu": ""}, {"opencl": advice.why_no_opencl_on_cpu(survey)})

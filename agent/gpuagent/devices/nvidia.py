@@ -33,7 +33,7 @@ def list_nvml() -> Listing:
 class _Nvml:
     def __init__(self, pynvml: Any) -> None:
         self._api = pynvml
-        self._driver = self.optional(pynvml.nvmlSystemGetDriverVersion)
+        self._driver = tidy(self.optional(pynvml.nvmlSystemGetDriverVersion) or "")
 
     def optional(self, query: Callable[..., Any], *arguments: object) -> Any:
         """Any field may be missing: on an old card, an old driver, a MIG slice or under WSL."""
@@ -171,9 +171,12 @@ def load_cupy() -> Listing:
         with warnings.catch_warnings(action="ignore"):
             import cupy
 
-            cupy.cuda.nvrtc.getVersion()
+            compiler, _ = cupy.cuda.nvrtc.getVersion()
+            own = cupy.cuda.driver.get_build_version() // 1000
     except Exception as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip("=- ")]
         cause = lines[-1] if "Original error" in str(error) else "".join(lines[:1])
         return Listing(problem=tidy(cause) or type(error).__name__)
+    if compiler != own:
+        return Listing(problem=f"it is built for CUDA {own}, and finds the libraries of CUDA {compiler}")
     return Listing()

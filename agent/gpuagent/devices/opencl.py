@@ -18,6 +18,7 @@ _COMMON_QUERIES = (
     "name",
     "vendor",
     "type",
+    "version",
     "driver_version",
     "max_compute_units",
     "max_clock_frequency",
@@ -41,6 +42,8 @@ _VENDOR_NAMES = {NVIDIA: r"nvidia|geforce", AMD: r"\bamd\b|advanced micro|radeon
 # These run on top of Vulkan or Direct3D, and make up their count of compute units.
 _TRANSLATORS = re.compile(r"clvk|OpenCLOn12|\bzink\b")
 _MESA = re.compile(r"rusticl|Clover")
+# How PoCL names its target when its compiler is older than the CPU. It then builds no kernel.
+_UNKNOWN_CPU = re.compile(r"PoCL HSTR: \w+-x86_64-.*-generic$")
 _SOFTWARE_RENDERERS = re.compile(r"llvmpipe|SwiftShader|Basic Render Driver")
 
 
@@ -115,6 +118,7 @@ def describe(answers: Mapping[str, Any], platform: str, route: str) -> Sighting 
     name, chip = _name_and_chip(reported, tidy(answers.get("board_name_amd", "")))
     major, minor = answers.get("compute_capability_major_nv"), answers.get("compute_capability_minor_nv")
     raw_uuid, watchdog = answers.get("cl_khr_device_uuid"), answers.get("kernel_exec_timeout_nv")
+    cannot_compile = _UNKNOWN_CPU.search(tidy(answers.get("version", "")))
     return Sighting(
         name=name,
         vendor=vendor,
@@ -122,6 +126,7 @@ def describe(answers: Mapping[str, Any], platform: str, route: str) -> Sighting 
         uuid=format_uuid(raw_uuid, name) if raw_uuid and major else None,
         pci_address=_pci_address(answers),
         is_cpu=not answers["type"] & _TYPE_GPU,
+        problem="The installed PoCL is too old to compile for this CPU" if cannot_compile else None,
         facts={
             "sm_count": _compute_units(answers.get("max_compute_units", 0), reported, platform),
             "driver": tidy(answers.get("driver_version", "")),

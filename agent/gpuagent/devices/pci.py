@@ -2,8 +2,6 @@
 
 import os
 import re
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +20,6 @@ _CONFINING_VARIABLES = (
     "PBS_JOBID",
     "LSB_JOBID",
 )
-_WINDOWS_QUERY = "Get-CimInstance Win32_VideoController | ForEach-Object { $_.PNPDeviceID + '|' + $_.Name }"
 
 
 @dataclass(frozen=True)
@@ -42,14 +39,17 @@ def list_slots(root: Path = Path("/")) -> list[Slot]:
     """Linux; elsewhere the list is empty."""
     slots = []
     for folder in sorted(root.glob("sys/bus/pci/devices/*")):
-        kind = read_fact(folder / "class")[:6]
-        if kind not in (*_GRAPHICS_CLASSES, _AMD_ACCELERATOR[0]):
-            continue
         maker = read_fact(folder / "vendor")
-        vendor = PCI_VENDORS.get(int(maker or "0", 16))
-        if vendor and (kind in _GRAPHICS_CLASSES or (kind, maker) == _AMD_ACCELERATOR):
-            slots.append(_slot(root, folder, vendor, f"{maker[2:]}:{read_fact(folder / 'device')[2:]}"))
+        if is_graphics(read_fact(folder / "class")[:6], maker):
+            model = f"{maker[2:]}:{read_fact(folder / 'device')[2:]}"
+            slots.append(_slot(root, folder, PCI_VENDORS[int(maker, 16)], model))
     return slots
+
+
+def is_graphics(kind: str, maker: str) -> bool:
+    """By PCI class and vendor, as "0x0300" and "0x10de". Other makers' chips only drive a screen."""
+    is_gpu = kind in _GRAPHICS_CLASSES or (kind, maker) == _AMD_ACCELERATOR
+    return is_gpu and int(maker or "0", 16) in PCI_VENDORS
 
 
 def _slot(root: Path, folder: Path, vendor: str, model: str) -> Slot:
@@ -74,31 +74,6 @@ def own_lanes(address: str | None, root: Path = Path("/")) -> int | None:
     width = read_fact(root / f"sys/bus/pci/devices/{address}/max_link_width")
     # A card that is powered down reads as 63 or 255.
     return int(width) if width in ("1", "2", "4", "8", "16") else None
-
-
-def list_windows_adapters() -> list[Slot]:
-    """Takes a second, so it is asked only when no driver lists a card."""
-    if sys.platform != "win32":
-        return []
-    command = ["powershell", "-NoProfile", "-NonInteractive", "-Command", _WINDOWS_QUERY]
-    try:
-        answer = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=20)
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return parse_windows_adapters(answer.stdout)
-
-
-def parse_windows_adapters(text: str) -> list[Slot]:
-    return [
-        Slot(
-            None,
-            PCI_VENDORS[int(maker, 16)],
-            f"{maker}:{device}".lower(),
-            "" if "Microsoft" in name else tidy(name),
-        )
-        for maker, device, name in re.findall(r"PCI\\VEN_([0-9A-F]{4})&DEV_([0-9A-F]{4}).*\|(.*)", text)
-        if int(maker, 16) in PCI_VENDORS
-    ]
 
 
 def is_confined(root: Path = Path("/")) -> bool:

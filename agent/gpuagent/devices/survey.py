@@ -12,6 +12,8 @@ from gpuagent.child import ChildHungError, ChildLostError, start_call
 from gpuagent.devices import nvidia, opencl, pci
 from gpuagent.devices.cupy_choice import Wheel, choose_wheel, installed_cupy
 from gpuagent.devices.sighting import AMD, INTEL, Listing, Sighting
+from gpuagent.devices.windows_adapters import list_windows_adapters
+from gpuagent.wsl import is_wsl
 
 # Eight cards without persistence mode can take half of this to wake.
 DEADLINE = 40.0
@@ -28,6 +30,7 @@ class Survey:
     cupy_packages: list[str] = field(default_factory=list)
     cupy_problem: str | None = None
     confined: bool = False
+    wsl: bool = False
     cuda_visible_devices: str | None = None
     masked_vendors: frozenset[str] = frozenset()
 
@@ -40,11 +43,16 @@ class Survey:
         return [device for platform in self.opencl for device in platform.devices]
 
     @property
-    def wheel(self) -> Wheel | None:
-        """The CuPy to install. NVML's list counts too, because it includes cards hidden from this job."""
+    def capabilities(self) -> list[str]:
+        """NVML's list counts too, because it includes cards hidden from this job."""
         known = [card.facts.get("compute_capability") for card in self.nvml.devices + self.cuda.devices]
+        return list(filter(None, known))
+
+    @property
+    def wheel(self) -> Wheel | None:
+        """The CuPy to install."""
         working = [] if self.cupy_problem else self.cupy_packages
-        return choose_wheel(list(filter(None, known)), self.cuda_version, working)
+        return choose_wheel(self.capabilities, self.cuda_version, working)
 
 
 def take_survey() -> Survey:
@@ -57,16 +65,15 @@ def take_survey() -> Survey:
         probes = {"CuPy": nvidia.load_cupy} | probes
     answers = ask_all(probes, DEADLINE)
     platforms = answers["OpenCL"] if isinstance(answers["OpenCL"], list) else [answers["OpenCL"]]
-    listed = [card for each in (answers["NVML"], answers["CUDA"], *platforms) for card in each.devices]
-    sees_a_gpu = any(not card.is_cpu for card in listed)
     return Survey(
         nvml=answers["NVML"],
         cuda=answers["CUDA"],
         opencl=platforms,
-        slots=pci.list_slots() or ([] if sees_a_gpu else pci.list_windows_adapters()),
+        slots=pci.list_slots() or list_windows_adapters(),
         cupy_packages=installed_cupy(),
         cupy_problem=answers.get("CuPy", Listing()).problem,
         confined=pci.is_confined(),
+        wsl=is_wsl(),
         cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
         masked_vendors=frozenset(vendor for name, vendor in _MASKS.items() if name in os.environ),
     )
