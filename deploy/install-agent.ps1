@@ -3,10 +3,15 @@
 Installs the agent with the CuPy that suits this machine, logs in, and schedules a daily run.
 It asks nothing, and running it again upgrades.
 
+.DESCRIPTION
+The daily run keeps the proxy and driver variables, such as HTTPS_PROXY, that are set now.
+By default Windows runs no script; -ExecutionPolicy Bypass allows this one call.
+
 .EXAMPLE
 $env:GPUAGENT_TOKEN = Get-Content token.txt
-deploy\install-agent.ps1 https://gpuboard.example -Label room=B12
+powershell -ExecutionPolicy Bypass -File deploy\install-agent.ps1 https://gpuboard.example -Label room=B12,rack=4
 #>
+
 #Requires -RunAsAdministrator
 param(
     [Parameter(Mandatory)] [string] $Server,
@@ -30,12 +35,40 @@ function Invoke-Checked {
 function Find-Python {
     # Windows PowerShell turns a probe's complaint on stderr into an error.
     $ErrorActionPreference = 'SilentlyContinue'
-    $probe = 'import sys; sys.version_info >= (3, 11) and print(sys.executable)'
+    # The task's account cannot read a Python in someone's profile. Python compares the paths itself,
+    # because PowerShell may read a user's name back in another code page.
+    $probe = 'import sys; from pathlib import Path; sys.version_info >= (3, 11) and ' +
+        'not Path(sys.base_prefix).is_relative_to(Path.home()) and print(sys.executable)'
     # Python 3.14 comes last, because the CuPy for Kepler cards stops at 3.13.
     $found = @(foreach ($version in '-3.13', '-3.12', '-3.11') { py $version -c $probe 2>$null })
     $found += python -c $probe 2>$null
-    # The task's account cannot read a Python in someone's profile.
-    $found | Where-Object { $_ -and -not $_.StartsWith($HOME) } | Select-Object -First 1
+    $found | Where-Object { $_ } | Select-Object -First 1
+}
+
+# Leaves a path to the system, administrators and the task's account (LOCAL SERVICE).
+function Protect-Path($Path, $TaskRights, $Inheritance = '') {
+    Invoke-Checked icacls $Path /q /inheritance:r /grant:r `
+        "*S-1-5-18:${Inheritance}F" "*S-1-5-32-544:${Inheritance}F" "*S-1-5-19:$Inheritance$TaskRights"
+}
+
+# Saves what decides whether the agent reaches the server and the cards, and takes up what was saved before.
+function Sync-Environment($File) {
+    $kept = '^((https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|OCL_ICD_\w+)$'
+    if (-not (Test-Path -LiteralPath $File)) { New-Item -ItemType File $File | Out-Null }
+    # A proxy's address may hold a password.
+    Protect-Path $File R
+    $variables = @{}
+    foreach ($line in @(Get-Content -LiteralPath $File -Encoding Oem) -match '=') {
+        $variable, $value = $line -split '=', 2
+        $variables[$variable] = $value
+    }
+    foreach ($given in Get-ChildItem Env: | Where-Object Name -Match $kept) {
+        $variables[$given.Name] = $given.Value
+        Write-Host "The daily run keeps $($given.Name), in $File."
+    }
+    $variables.Keys | ForEach-Object { [Environment]::SetEnvironmentVariable($_, $variables[$_]) }
+    # cmd reads it, in this code page.
+    $variables.Keys | ForEach-Object { "$_=$($variables[$_])" } | Set-Content -LiteralPath $File -Encoding Oem
 }
 
 if (-not $env:GPUAGENT_TOKEN) { throw 'Set GPUAGENT_TOKEN to a submit token.' }
@@ -46,6 +79,9 @@ if ($Wheels) {
     $env:PIP_FIND_LINKS = $env:UV_FIND_LINKS = ([Uri](Convert-Path $Wheels)).AbsoluteUri
     $env:PIP_NO_INDEX = $env:UV_OFFLINE = '1'
 }
+
+$Prefix = (New-Item -ItemType Directory -Force $Prefix).FullName
+Sync-Environment (Join-Path $Prefix 'environment.txt')
 
 $venv = Join-Path $Prefix 'venv'
 $agent = Join-Path $venv 'Scripts\gpuagent.exe'
@@ -63,11 +99,10 @@ if ($python) {
     throw 'Install Python 3.11 or later for all users, or uv, which fetches one.'
 }
 
-# The home holds the token: only the system, administrators and the task's account (LOCAL SERVICE) may enter.
+# The home holds the token.
 $env:GPUAGENT_HOME = Join-Path $Prefix 'home'
 New-Item -ItemType Directory -Force $env:GPUAGENT_HOME | Out-Null
-Invoke-Checked icacls $env:GPUAGENT_HOME /q /inheritance:r /grant:r `
-    '*S-1-5-18:(OI)(CI)F' '*S-1-5-32-544:(OI)(CI)F' '*S-1-5-19:(OI)(CI)M'
+Protect-Path $env:GPUAGENT_HOME M '(OI)(CI)'
 
 # Whatever is still wrong after this is reported by the last lines of this script.
 & $agent doctor --install-cupy | Out-Null
@@ -78,11 +113,12 @@ Invoke-Checked $agent @login
 
 $configure = @('configure')
 if ($Name) { $configure += '--name', $Name }
-foreach ($assignment in $Label) { $configure += '--label', $assignment }
+# Through -File, a list arrives as one string.
+foreach ($assignment in $Label -split ',(?=[^,=]+=)') { $configure += '--label', $assignment }
 Invoke-Checked $agent @configure
 
-$command = "set `"GPUAGENT_HOME=$env:GPUAGENT_HOME`" && `"$agent`" submit --scheduled" +
-    " > `"$env:GPUAGENT_HOME\last-run.log`" 2>&1"
+Copy-Item -LiteralPath (Join-Path $PSScriptRoot 'gpuagent.cmd') $Prefix -Force
+$command = "`"$Prefix\gpuagent.cmd`" submit --scheduled > `"$env:GPUAGENT_HOME\last-run.log`" 2>&1"
 $task = @{
     TaskName  = 'gpuagent'
     Action    = New-ScheduledTaskAction -Execute cmd.exe -Argument "/d /s /c `"$command`""

@@ -13,6 +13,7 @@ Usage: install-agent.sh URL [OPTION]... <token.txt      (or with GPUAGENT_TOKEN 
   --label KEY=VALUE   a label, such as room=B12; may be repeated
   --ca-file FILE      the PEM certificate of the lab's own CA
   --no-schedule       set up for the current user, with no timer; needs no root
+The daily run keeps the proxy and driver variables, such as RUSTICL_ENABLE, that are set now: use sudo -E.
 TEXT
     exit 2
 }
@@ -54,6 +55,33 @@ unset GPUAGENT_TOKEN
 [ -z "$schedule" ] || [ "$(id -u)" = 0 ] || fail "run this as root, or pass --no-schedule and --prefix"
 umask 022
 
+# What decides whether the agent reaches the server and the cards.
+kept='(https?|all|no)_proxy|SSL_CERT_(FILE|DIR)|CUDA_PATH|RUSTICL_[A-Z_]+|OCL_ICD_[A-Z_]+'
+kept="$kept|HSA_OVERRIDE_GFX_VERSION|ROC_ENABLE_PRE_VEGA"
+environment=$prefix/environment
+
+# Adds those variables to the unit's file, quoted as both systemd and sh read it. Its other lines stay.
+save_environment() (
+    mkdir -p "$prefix"
+    umask 077
+    touch "$environment"
+    variables=$(env | cut -d= -f1 | grep -Eix "$kept") || return 0
+    for variable in $variables; do sed -i "/^$variable=/Id" "$environment"; done
+    for variable in $variables; do
+        printf '%s="%s"\n' "$variable" "$(printenv "$variable" | sed 's/["$`\\]/\\&/g')" >>"$environment"
+        echo "The daily run keeps $variable, in $environment."
+    done
+)
+
+if [ -n "$schedule" ]; then
+    save_environment
+    # An upgrade downloads through the saved proxy.
+    set -a
+    # shellcheck source=/dev/null
+    . "$environment"
+    set +a
+fi
+
 if [ -n "$wheels" ]; then
     set -- "$wheels"/gpuboard-*.whl
     if [ $# != 1 ] || [ ! -f "$1" ]; then fail "$wheels must hold exactly one gpuboard wheel"; fi
@@ -82,7 +110,10 @@ install_package() {
 
 agent() {
     if [ -n "$schedule" ]; then
-        (cd / && runuser -u gpuagent -- env -i HOME=/var/lib/gpuagent PATH="$PATH" "$prefix/venv/bin/gpuagent" "$@")
+        # With the unit's variables and no others. On a command line, every user could read them.
+        # shellcheck disable=SC2016
+        env -i PATH="$PATH" sh -ac '. "$0" && cd / && exec "$@"' "$environment" \
+            runuser -u gpuagent -- env HOME=/var/lib/gpuagent "$prefix/venv/bin/gpuagent" "$@"
     else
         "$prefix/venv/bin/gpuagent" "$@"
     fi
