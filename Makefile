@@ -1,20 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-windows lint
 
 run: .venv/installed-server
-	$(BIN)/python scripts/first_run.py
+	$(BIN)/gpuboard start
 
 test: lint
 	scripts/install-test-tools.sh
 	$(BIN)/pytest --numprocesses 2
 
+test-windows: .venv/installed-dev
+	scripts/test-windows.sh
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy --platform win32 agent scripts/first_run.py
+	$(BIN)/mypy --platform win32 agent app/gpuboard/cli/start.py
 	$(BIN)/lint-imports
 
 .venv/installed-%: pyproject.toml constraints.txt
