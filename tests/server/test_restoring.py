@@ -242,6 +242,18 @@ def test_restore_refuses_what_is_no_sound_backup(file, gpuboard, tmp_path):
     assert machines_in(file) == {"kept"}
 
 
+def test_a_backup_or_a_restore_by_root_locks_nobody_out(file, gpuboard, tmp_path):
+    file.write_bytes(FORMAT_1)
+    file.chmod(0o660)
+    if os.geteuid() == 0:
+        shutil.chown(file, "nobody")
+    owner = file.owner()
+    for action in ("backup", "restore"):
+        gpuboard(address_of(file), action, tmp_path / "backup.db")
+        left = [path for path in file.parent.iterdir() if path.is_file()]
+        assert {(path.owner(), path.stat().st_mode & 0o777) for path in left} == {(owner, 0o660)}
+
+
 def test_a_name_that_ends_in_a_slash_is_never_a_file(service, gpuboard, tmp_path):
     url = service.database_url
     assert Path(gpuboard(url, "backup", f"{tmp_path}/nightly/").out.strip()).parent == tmp_path / "nightly"
@@ -272,6 +284,9 @@ def test_backup_and_export_rescue_a_crashed_database_from_a_read_only_disk(file,
     for action in ("backup", "export"):
         command = [*read_only, *GPUBOARD, action, tmp_path / action]
         subprocess.run(command, env=environment(address_of(file)), check=True)
+    command = [*read_only, *GPUBOARD, "machine", "list"]
+    refused = subprocess.run(command, env=environment(address_of(file)), capture_output=True, text=True)
+    assert "gpuboard backup" in refused.stderr
     file.parent.chmod(0o700)
     assert ask(tmp_path / "backup", "SELECT usd FROM prices") == 46
     assert '"usd":46' in (tmp_path / "export").read_text()

@@ -6,7 +6,7 @@ import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import filelock
@@ -84,12 +84,7 @@ def _checked_copy(backup: Path, folder: Path) -> Path:
 
 def _replace(live: SqliteFile, draft: Path) -> Path | None:
     kept = None
-    if live.path.exists():
-        shutil.copymode(live.path, draft)
-        if sys.platform != "win32":  # Root may restore the database of a service's user.
-            owner = live.path.stat()
-            with suppress(PermissionError):
-                os.chown(draft, owner.st_uid, owner.st_gid)
+    live.share_access(draft)
     if any(part.exists() for part in live.parts):
         kept = live.set_aside(live.parts, "replaced")
     publish(draft, live.path)

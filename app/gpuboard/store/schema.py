@@ -19,6 +19,8 @@ _REVISION = "SELECT revision FROM state"
 
 
 def migrate(database: Database, *, create: bool) -> None:
+    if database.sqlite and database.sqlite.path.exists() and not database.sqlite.writable:
+        raise Problem(503, f"Cannot write to {database} or its folder. gpuboard backup can still copy it.")
     if not create and not exists(database):
         raise missing(database)
     if database.sqlite:

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import shutil
 import sqlite3
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -105,6 +107,14 @@ class SqliteFile:
         with closing(self._users_lock()) as lock, lock.write_lock(timeout):
             yield
 
+    def share_access(self, other: Path) -> None:
+        """Gives `other` the file's mode and owner where it may, so that sudo locks no service out."""
+        with suppress(FileNotFoundError, PermissionError):
+            shutil.copymode(self.path, other)
+            if sys.platform != "win32":
+                owner = self.path.stat()
+                os.chown(other, owner.st_uid, owner.st_gid)
+
     def set_aside(self, paths: Iterable[Path], label: str) -> Path:
         """Moves them into a new folder, under their own names so that a file and its log stay a pair."""
         prefix = f"{label}-{datetime.now(UTC):%Y%m%d-%H%M%S}-"
@@ -139,7 +149,9 @@ class SqliteFile:
                 beside(self.path, ending).unlink(missing_ok=True)
 
     def _users_lock(self) -> filelock.ReadWriteLock:
-        return filelock.ReadWriteLock(beside(self.path, ".users"), is_singleton=False)
+        lock = filelock.ReadWriteLock(beside(self.path, ".users"), is_singleton=False)
+        self.share_access(beside(self.path, ".users"))
+        return lock
 
     def _set_foreign_logs_aside(self) -> None:
         if logs := sqlite_log.foreign_logs(self.path):
