@@ -109,6 +109,8 @@ class Lab:
     prices: Mapping[str, float]
     # The card of each device that is not in `devices` because all of its runs are retracted.
     withdrawn: Mapping[int, str] = field(default_factory=dict)
+    # An admin's corrections: from the slug that devices were matched as, to the card they are filed under.
+    matches: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def fleet(self) -> tuple[MachineRecord, ...]:
@@ -169,8 +171,9 @@ class RunSummary:
 @dataclass(frozen=True)
 class RunRecord:
     summary: RunSummary
-    run: report.Run
+    run: report.Run  # As posted. `summary` has the believed start, and the machine that it is filed under.
     verdicts: tuple[Verdict, ...]  # One for each of run.results.
+    device_id: str  # The one that it is filed under.
 
 
 @dataclass

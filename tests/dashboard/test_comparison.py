@@ -194,10 +194,10 @@ def test_a_card_wins_from_the_size_after_its_last_loss_to_the_cpu():
     assert (row.wins_from, row.wins_from_with_transfers) == (256, 1024)
 
 
-def test_a_speedup_over_a_busy_cpu_says_so():
-    cpu = make_run("A Chip", 4, kind="cpu", results=[make_result(backend="cpu", flags=["cpu_busy"])])
+def test_a_speedup_over_a_cpu_on_battery_says_so():
+    cpu = make_run("A Chip", 4, kind="cpu", results=[make_result(backend="cpu", flags=["on_battery"])])
     [row] = case_of(compared(lab_of(make_run(), cpu), GTX_960M, GT_720)).against_cpu
-    assert row.cpu_flags == ["cpu_busy"]
+    assert row.cpu_flags == ["on_battery"]
 
 
 def test_a_skip_gives_its_reason_and_a_lone_gap_its_command():

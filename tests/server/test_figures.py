@@ -165,7 +165,7 @@ def test_order_of_arrival_retraction_and_rebuilding_all_give_the_same_lab(tmp_pa
         store_runs(store, random.sample(runs, len(runs)))
         assert contents(store.lab()) == expected
         store_runs(store, [intruder])
-        admin.retract_run(store, UUID(intruder["id"]), retracted=True)
+        admin.retract_runs(store, [UUID(intruder["id"])], retracted=True)
         assert contents(store.lab()) == expected
         admin.rebuild_all(store)
         assert contents(store.lab()) == expected

@@ -70,6 +70,7 @@ class CardView:
 
 def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
     profile, task = profile_of(lab, slug), Task(query.workload, query.precision)
+    slug = profile.card.slug
     ranking = rank(lab, RankingQuery(workload=task.workload, precision=task.precision))
     figures = [s for each in tasks_of([profile]) for s in _standings(profile, each)]
     case = _representative(profile.trusted(task))

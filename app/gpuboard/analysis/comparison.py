@@ -9,7 +9,7 @@ from gpuagent.report import Precision
 from gpuboard.analysis import contrasts
 from gpuboard.analysis.comparison_summary import summarise
 from gpuboard.analysis.contrasts import AgainstCpu, Curve, Penalties
-from gpuboard.analysis.profiles import CardFacts, Profile, profile_of, tasks_of
+from gpuboard.analysis.profiles import CardFacts, Profile, current_slug, profile_of, tasks_of
 from gpuboard.analysis.query import ViewQuery
 from gpuboard.analysis.rates import Rate, Task, fastest
 from gpuboard.analysis.remedies import Remedy, remedy
@@ -62,14 +62,15 @@ class Comparison:
 
 
 def compare(lab: Lab, query: ComparisonQuery) -> Comparison:
-    profiles = {slug: profile_of(lab, slug) for slug in query.card}
+    profiles = {current_slug(lab, slug): profile_of(lab, slug) for slug in query.card}
     if not MIN_CARDS <= len(profiles) <= MAX_CARDS:
         message = f"Choose {MIN_CARDS} to {MAX_CARDS} different cards, not {len(profiles)}."
         raise Problem(422, message, field="card")
-    if query.baseline and query.baseline not in profiles:
-        raise unknown("baseline", query.baseline, profiles, 422)
+    baseline_slug = current_slug(lab, query.baseline or query.card[0])
+    if baseline_slug not in profiles:
+        raise unknown("baseline", baseline_slug, profiles, 422)
     cards = list(profiles.values())
-    baseline = profiles[query.baseline or query.card[0]]
+    baseline = profiles[baseline_slug]
     cpu = _cpu(lab, cards, query.cpu)
     cases = [_case(task, cards, baseline, cpu) for task in tasks_of(cards)]
     return Comparison(

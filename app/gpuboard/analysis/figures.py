@@ -62,14 +62,19 @@ class Gap(NamedTuple):
     at: datetime
 
 
-def judge(result: report.Result, impossible: bool) -> Verdict:
+def is_contended(device: report.Device, result: report.Result) -> bool:
+    """Whether other work shared the device. For a CPU, a busy host is just that."""
+    return "contended" in result.flags or (device.kind == "cpu" and "cpu_busy" in result.flags)
+
+
+def judge(device: report.Device, result: report.Result, impossible: bool) -> Verdict:
     if result.status != "ok":
         return result.status
     if result.workload in report.DIAGNOSTICS:
         return "diagnostic"
     if impossible:
         return "impossible"
-    if "contended" in result.flags:
+    if is_contended(device, result):
         return "contended"
     return "clean" if DOUBTFUL_FLAGS.isdisjoint(result.flags) else "flagged"
 

@@ -176,7 +176,13 @@ class Profile:
 _profiles: WeakKeyDictionary[CardRecord, Profile] = WeakKeyDictionary()
 
 
+def current_slug(lab: Lab, slug: str) -> str:
+    """A slug that a match has left without a card leads to the card that its devices went to."""
+    return slug if slug in lab.cards or slug in _shipped() else lab.matches.get(slug, slug)
+
+
 def profile_of(lab: Lab, slug: str, field: str = "card") -> Profile:
+    slug = current_slug(lab, slug)
     record = lab.cards.get(slug)
     if record is None:
         if slug not in _shipped():

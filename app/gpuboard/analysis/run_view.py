@@ -37,6 +37,20 @@ def _best_result(record: RunRecord) -> int | None:
     return max((i for i in timed if Task.of(results[i]) == first), key=lambda i: results[i].rate or 0)
 
 
+def corrections(record: RunRecord) -> list[str]:
+    """Where the run is not filed as its document says."""
+    run, filed, notes = record.run, record.summary, []
+    if filed.started_at != run.started_at:
+        claimed = run.started_at.isoformat(" ", "minutes")
+        basis = "its arrival" if filed.started_at == filed.received_at else "the server’s clock"
+        notes.append(f"The machine’s clock was wrong: it said {claimed}. The run is dated by {basis}.")
+    if filed.machine_id != run.machine.id:
+        notes.append(f"Several machines report the id “{run.machine.id}”, so they are told apart by name.")
+    if record.device_id != run.device.id:
+        notes.append(f"Several machines report a device “{run.device.id}”, so each counts as its own device.")
+    return notes
+
+
 def summarise_run(record: RunRecord, card_name: str) -> str:
     run = record.run
     if record.summary.retracted:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpuagent.report import Name
-from gpuboard.access import CurrentLab, CurrentSnapshot, CurrentStore, admin
+from gpuboard.access import CurrentLab, CurrentStore, admin
 from gpuboard.api.machines import MachineView, machine_view
 from gpuboard.lab import Scope
 from gpuboard.store import admin as actions
@@ -56,12 +56,12 @@ class Changed:
 @router.post("/runs/{run_id}/retract")
 def retract_run(store: CurrentStore, run_id: UUID) -> Changed:
     """Take a run out of every figure. It stays visible."""
-    return Changed(actions.retract_run(store, run_id, retracted=True))
+    return Changed(actions.retract_runs(store, [run_id], retracted=True))
 
 
 @router.post("/runs/{run_id}/restore")
 def restore_run(store: CurrentStore, run_id: UUID) -> Changed:
-    return Changed(actions.retract_run(store, run_id, retracted=False))
+    return Changed(actions.retract_runs(store, [run_id], retracted=False))
 
 
 @router.get("/tokens")
@@ -88,6 +88,7 @@ def retract_token_runs(store: CurrentStore, name: str) -> Changed:
 
 @router.post("/tokens/{name:path}/restore")
 def restore_token_runs(store: CurrentStore, name: str) -> Changed:
+    """Undo the retraction of a token. Runs that were retracted singly stay so."""
     return Changed(actions.retract_token_runs(store, name, retracted=False))
 
 
@@ -120,8 +121,8 @@ def clear_price(store: CurrentStore, card: str) -> None:
 
 
 @router.get("/matches")
-def list_matches(snapshot: CurrentSnapshot) -> Page[dict[str, str]]:
-    return Page([{"slug": slug, "card": card} for slug, card in sorted(snapshot.matches.items())], None)
+def list_matches(lab: CurrentLab) -> Page[dict[str, str]]:
+    return Page([{"slug": slug, "card": card} for slug, card in sorted(lab.matches.items())], None)
 
 
 @router.put("/matches/{slug}", status_code=204, response_class=Response)

@@ -10,7 +10,7 @@ from fastapi import Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from gpuagent import report
-from gpuboard import catalog
+from gpuboard.analysis.profiles import all_cards, current_slug
 from gpuboard.errors import unknown
 from gpuboard.lab import Lab, Origin, Verdict
 from gpuboard.store import Store
@@ -58,9 +58,9 @@ class RunParameters(BaseModel):
         devices = None
         if self.card or self.device:
             slugs = {**lab.withdrawn, **{key: device.card.slug for key, device in lab.devices.items()}}
-            require_known("card", self.card, chain(slugs.values(), catalog.listed_cards()))
+            cards = chosen_cards(lab, self.card)
             require_known("device", map(str, self.device), map(str, slugs))
-            devices = {key for key in self.device or slugs if not self.card or slugs[key] in self.card}
+            devices = {key for key in self.device or slugs if not self.card or slugs[key] in cards}
         machines = [machine.id for name in self.machine for machine in lab.machines_called(name)]
         return RunFilter(machines or None, devices, self.since, self.until, self.origin, self.retracted)
 
@@ -89,6 +89,13 @@ class ResultParameters(RunParameters):
 def _ever_seen(store: Store, lab: Lab, name: str) -> Iterator[str]:
     yield from (getattr(series, name) for series in lab.series)
     yield from stored_values(store, name)
+
+
+def chosen_cards(lab: Lab, typed: Iterable[str]) -> set[str]:
+    slugs = [current_slug(lab, slug) for slug in typed]
+    if slugs:
+        require_known("card", slugs, chain(all_cards(lab), lab.withdrawn.values()))
+    return set(slugs)
 
 
 def require_known(field: str, typed: Iterable[str], choices: Iterable[str], status: int = 404) -> None:

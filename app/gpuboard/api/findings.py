@@ -9,10 +9,9 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpuagent.report import Reason
-from gpuboard import catalog
 from gpuboard.access import Admin, reader
 from gpuboard.analysis.findings.finding import Evidence, Finding, Kind
-from gpuboard.api.filters import require_known
+from gpuboard.api.filters import chosen_cards, require_known
 from gpuboard.api.responses import json_response
 from gpuboard.store.runs import Page
 from gpuboard.watcher import Board, Watcher
@@ -37,7 +36,7 @@ class FindingFilter(BaseModel):
     def select(self, board: Board) -> list[Finding]:
         lab = board.survey.lab
         require_known("kind", self.kind, get_args(Kind))
-        require_known("card", self.card, {*lab.cards, *catalog.listed_cards()})
+        cards = chosen_cards(lab, self.card)
         machines = {machine for name in self.machine for machine in lab.machines_called(name)}
         return [
             finding
@@ -45,7 +44,7 @@ class FindingFilter(BaseModel):
             if (finding in board.acknowledged) == self.acknowledged
             and (not self.kind or finding.kind in self.kind)
             and (not machines or not machines.isdisjoint(finding.machines))
-            and (not self.card or any(device.card.slug in self.card for device in finding.devices))
+            and (not cards or any(device.card.slug in cards for device in finding.devices))
         ]
 
 

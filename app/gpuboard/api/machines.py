@@ -10,10 +10,9 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
-from gpuboard import catalog
 from gpuboard.access import CurrentLab, reader
 from gpuboard.analysis.fleet import installed
-from gpuboard.api.filters import require_known
+from gpuboard.api.filters import chosen_cards
 from gpuboard.api.responses import json_response
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
 from gpuboard.store.runs import Page
@@ -58,14 +57,14 @@ class MachineView:
 @router.get("/machines", response_model=Page[MachineView])
 def get_machines(lab: CurrentLab, query: Annotated[MachineParameters, Query()]) -> Response:
     """The lab's machines, in the order of their ids."""
-    require_known("card", query.card, {*lab.cards, *catalog.listed_cards()})
+    cards = chosen_cards(lab, query.card)
     passing = [
         machine
         for machine in sorted(lab.machines.values(), key=attrgetter("id"))
         if machine.origin == "measured"
         and machine.id > (query.cursor or "")
         and query.retired in (None, machine.retired)
-        and (not query.card or any(d.card.slug in query.card for d in installed(lab, machine.id)))
+        and (not cards or any(d.card.slug in cards for d in installed(lab, machine.id)))
     ]
     shown = passing[: query.limit]
     following = shown[-1].id if len(passing) > len(shown) else None

@@ -62,7 +62,7 @@ def get_runs(store: CurrentStore, lab: CurrentLab, query: Annotated[RunPage, Que
 
 @router.get("/runs/{run_id}")
 def get_run(store: CurrentStore, lab: CurrentLab, run_id: UUID) -> Response:
-    """The run as it was posted, with its `card`, and a `rate` and `verdict` on each result."""
+    """The run as posted, with its `card`, its believed start `dated_at`, and each `rate` and `verdict`."""
     record = find_run(store, lab, run_id)
     if record is None:
         raise Problem(404, f"There is no run {run_id}.", field="run")
@@ -70,7 +70,8 @@ def get_run(store: CurrentStore, lab: CurrentLab, run_id: UUID) -> Response:
     for shown, result, verdict in zip(document["results"], record.run.results, record.verdicts, strict=True):
         shown.update(rate=result.rate, verdict=verdict)
     added = {name: getattr(record.summary, name) for name in ("card", "origin", "received_at", "retracted")}
-    return json_response(document | added | {"device_key": record.summary.device})
+    filed = {"device_key": record.summary.device, "dated_at": record.summary.started_at}
+    return json_response(document | added | filed)
 
 
 @router.get("/results", response_model=Page[ResultRow])

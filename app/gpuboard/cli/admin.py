@@ -7,32 +7,75 @@ import typer
 
 from gpuboard.cli.common import checked_name, count, open_store, say, show_table
 
-runs = typer.Typer(help="Retract and restore runs.", no_args_is_help=True)
+runs = typer.Typer(help="List, retract and restore runs.", no_args_is_help=True)
 machines = typer.Typer(help="List, rename and retire machines.", no_args_is_help=True)
 prices = typer.Typer(help="Record what the lab paid for its cards.", no_args_is_help=True)
 matches = typer.Typer(help="Correct which card a device is filed under.", no_args_is_help=True)
 
+RunIds = Annotated[list[UUID], typer.Argument(metavar="ID...", help="From `gpuboard run list`.")]
 Machine = Annotated[str, typer.Argument(help="Its id or name.")]
 Slug = Annotated[str, typer.Argument(help="A card's slug, as in the address of its page.")]
 
 
+@runs.command("list")
+def list_runs(
+    machine: Annotated[str | None, typer.Option(help="Only this machine's, by id or name.")] = None,
+    card: Annotated[str | None, typer.Option(help="Only this card's, by slug.")] = None,
+    imported: Annotated[bool, typer.Option("--imported", help="Only timings from other software.")] = False,
+    retracted: Annotated[bool, typer.Option("--retracted", help="Only retracted runs.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="Show at most this many.")] = 50,
+) -> None:
+    """Show the runs with their ids, the latest to arrive first."""
+    from gpuboard.api.filters import RunParameters
+    from gpuboard.store import runs as stored
+
+    chosen = RunParameters(
+        machine=[machine] if machine else [],
+        card=[card] if card else [],
+        origin="imported" if imported else None,
+        retracted=retracted or None,
+    )
+    with open_store() as store:
+        lab = store.lab()
+        page = stored.list_runs(store, lab, chosen.run_filter(lab), limit=limit)
+    if not page.items:
+        say("There are no such runs.")
+        return
+    rows = [
+        (
+            run.id,
+            run.started_at,
+            run.machine,
+            run.card,
+            sum(run.statuses.values()),
+            run.origin + ", retracted" * run.retracted,
+        )
+        for run in page.items
+    ]
+    show_table(("Id", "Started", "Machine", "Card", "Results", "Origin"), rows)
+    if page.next:
+        say("There are more. Raise --limit to see them.")
+
+
 @runs.command("retract")
-def retract_run(run: UUID) -> None:
-    """Take a run out of the figures. It stays visible."""
-    say("Retracted." if _mark_run(run, retracted=True) else "It was already retracted.")
+def retract_runs(ids: RunIds) -> None:
+    """Take runs out of the figures. They stay visible."""
+    changed = _mark_runs(ids, retracted=True)
+    say(f"Retracted {count(changed, 'run')}." if changed else "Already retracted.")
 
 
 @runs.command("restore")
-def restore_run(run: UUID) -> None:
-    """Put a retracted run back."""
-    say("Restored." if _mark_run(run, retracted=False) else "It was not retracted.")
+def restore_runs(ids: RunIds) -> None:
+    """Put retracted runs back."""
+    changed = _mark_runs(ids, retracted=False)
+    say(f"Restored {count(changed, 'run')}." if changed else "Not retracted, so nothing changed.")
 
 
-def _mark_run(run: UUID, *, retracted: bool) -> int:
+def _mark_runs(ids: list[UUID], *, retracted: bool) -> int:
     from gpuboard.store import admin
 
     with open_store() as store:
-        return admin.retract_run(store, run, retracted=retracted)
+        return admin.retract_runs(store, ids, retracted=retracted)
 
 
 @machines.command("list")
@@ -109,7 +152,7 @@ def set_price(card: Slug, usd: Annotated[float, typer.Argument(help="US dollars.
     if not admin.LOWEST_PRICE <= usd <= admin.HIGHEST_PRICE:
         raise typer.BadParameter(f"a price is from {admin.LOWEST_PRICE} to {admin.HIGHEST_PRICE:,} dollars")
     with open_store(create=True) as store:
-        admin.set_price(store, card, usd)
+        card = admin.set_price(store, card, usd)
     say(f"{card} cost ${usd:,.2f}.")
 
 
@@ -119,7 +162,7 @@ def clear_price(card: Slug) -> None:
     from gpuboard.store import admin
 
     with open_store() as store:
-        admin.set_price(store, card, None)
+        card = admin.set_price(store, card, None)
     say(f"{card} has no price paid.")
 
 
@@ -127,7 +170,7 @@ def clear_price(card: Slug) -> None:
 def list_matches() -> None:
     """Show the corrections."""
     with open_store() as store:
-        show_table(("Matched as", "Filed under"), sorted(store.snapshot().matches.items()))
+        show_table(("Matched as", "Filed under"), sorted(store.lab().matches.items()))
 
 
 @matches.command("set")

@@ -1,39 +1,53 @@
 """What an admin can change. Nothing here destroys a run."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, delete, insert, select, true, update
 
 from gpuboard import catalog
+from gpuboard.analysis.profiles import all_cards
 from gpuboard.errors import Problem, unknown
+from gpuboard.lab import MachineRecord
 from gpuboard.store import Change, Store, rebuild
 from gpuboard.store.database import among
-from gpuboard.store.ingest import save_machine
+from gpuboard.store.filing import save_machine
+from gpuboard.store.findings import carry_acknowledgements
 from gpuboard.store.matching import read_matches
-from gpuboard.store.tables import devices, matches, prices, runs
+from gpuboard.store.states import MachineState
+from gpuboard.store.tables import devices, machines, matches, prices, runs
 from gpuboard.store.tokens import keys_named
 
 LOWEST_PRICE, HIGHEST_PRICE = 0.01, 10_000_000
 
 
-def retract_run(store: Store, run_id: UUID, *, retracted: bool) -> int:
-    """Retract or restore, and count the runs that changed."""
+def retract_runs(store: Store, run_ids: Collection[UUID], *, retracted: bool) -> int:
+    """Retract or restore all of them or none, and count the runs that changed."""
     with store.change() as change:
-        if change.db.scalar(select(runs.c.seq).where(runs.c.id == run_id)) is None:
-            raise Problem(404, f"This lab has no run {run_id}.", field="run")
-        return _retract(change, runs.c.id == run_id, retracted)
+        seqs = []
+        for run_id in run_ids:
+            if (seq := change.db.scalar(select(runs.c.seq).where(runs.c.id == run_id))) is None:
+                raise Problem(404, f"This lab has no run {run_id}.", field="run")
+            seqs.append(seq)
+        # From now on these are the admin's own choice, which restoring their token leaves alone.
+        change.db.execute(update(runs).where(among(runs.c.seq, seqs)).values(retracted_with_token=False))
+        return _retract(change, among(runs.c.seq, seqs), retracted)
 
 
 def retract_token_runs(store: Store, name: str, *, retracted: bool) -> int:
     with store.change() as change:
-        return _retract(change, among(runs.c.token, keys_named(change.db, name)), retracted)
+        which = among(runs.c.token, keys_named(change.db, name))
+        if retracted:
+            return _retract(change, which, True, with_token=True)
+        return _retract(change, which & runs.c.retracted_with_token, False)
 
 
-def _retract(change: Change, which: ColumnElement[bool], retracted: bool) -> int:
+def _retract(change: Change, which: ColumnElement[bool], retracted: bool, *, with_token: bool = False) -> int:
     differing = runs.c.retracted_at.is_(None) if retracted else runs.c.retracted_at.is_not(None)
     rows = change.db.execute(select(runs.c.device, runs.c.machine).where(which, differing)).all()
-    change.db.execute(update(runs).where(which, differing).values(retracted_at=_now_if(retracted)))
+    marks = {"retracted_at": _now_if(retracted), "retracted_with_token": with_token}
+    change.db.execute(update(runs).where(which, differing).values(marks))
     rebuild.restate(change, {row.device for row in rows}, {row.machine for row in rows})
     return len(rows)
 
@@ -41,7 +55,24 @@ def _retract(change: Change, which: ColumnElement[bool], retracted: bool) -> int
 def rename_machine(store: Store, machine_id: str, name: str | None) -> None:
     """Without a name, the machine goes by the one that its agent reports."""
     with store.change() as change:
+        if other := namesake(change, machine_id, name):
+            which = f"{'The retired machine' if other.retired else 'The machine'} {other.id}"
+            message = f"{which} is called {other.name!r}. Choose another name, or rename that one first."
+            raise Problem(409, message, field="name")
         save_machine(change, machine_id, alias=name)
+
+
+def namesake(change: Change, machine_id: str, alias: str | None) -> MachineRecord | None:
+    """The other machine that this one would be taken for, if it had this alias."""
+    rows = {row.id: row for row in change.db.execute(select(machines))}
+    own = rows.pop(machine_id)
+    wanted = MachineState.unpack(own.state).record(machine_id, alias, None).name.casefold()
+    others = (
+        MachineState.unpack(row.state).record(row.id, row.alias, row.retired_at) for row in rows.values()
+    )
+    # A sheet names the lab's own machines, so an imported machine's name is not taken.
+    measured = (other for other in others if other.origin == "measured")
+    return next((other for other in measured if wanted in (other.name.casefold(), other.id.casefold())), None)
 
 
 def retire_machine(store: Store, machine_id: str, *, retired: bool) -> None:
@@ -49,14 +80,21 @@ def retire_machine(store: Store, machine_id: str, *, retired: bool) -> None:
         save_machine(change, machine_id, retired_at=_now_if(retired))
 
 
-def set_price(store: Store, card: str, usd: float | None) -> None:
+def set_price(store: Store, card: str, usd: float | None) -> str:
+    """Gives the card that has the price: another, if the devices of `card` are filed there."""
     lab = store.lab()
-    if card not in (known := {*lab.cards, *lab.prices, *catalog.listed_cards()}):
+    if card not in (known := {*all_cards(lab), *lab.prices, *lab.matches}):
         raise unknown("card", card, known)
     with store.change(settings=True) as change:
-        change.db.execute(delete(prices).where(prices.c.card == card))
+        db, corrections = change.db, read_matches(change.db)
+        if card not in corrections.values():
+            card = corrections.get(card, card)
+        slugs = [slug for slug in {card, *corrections} if corrections.get(slug, slug) == card]
+        db.execute(delete(prices).where(prices.c.card.in_(slugs)))
         if usd is not None:
-            change.db.execute(insert(prices), {"card": card, "usd": usd})
+            held = set(db.scalars(select(devices.c.identity).where(devices.c.identity.in_(slugs))))
+            db.execute(insert(prices), [{"card": slug, "usd": usd} for slug in held or slugs])
+    return card
 
 
 def set_match(store: Store, identity: str, card: str | None) -> None:
@@ -64,19 +102,29 @@ def set_match(store: Store, identity: str, card: str | None) -> None:
     if card is not None and card not in catalog.listed_cards():
         raise unknown("card", card, catalog.listed_cards())
     with store.change(settings=True) as change:
-        db = change.db
-        if identity not in (known := {*db.scalars(select(devices.c.identity)), *read_matches(db)}):
+        if identity not in (
+            known := {*change.db.scalars(select(devices.c.identity)), *read_matches(change.db)}
+        ):
             raise unknown("match", identity, known)
-        db.execute(delete(matches).where(matches.c.identity == identity))
-        if card not in (None, identity):
-            db.execute(insert(matches), {"identity": identity, "card": card})
-        # The other card has other ceilings, so other results may be impossible.
-        rebuild.refile(change, runs.c.device.in_(select(devices.c.key).where(devices.c.identity == identity)))
+        file_under(change, identity, card or identity)
+
+
+def file_under(change: Change, identity: str, card: str) -> None:
+    db = change.db
+    carry_acknowledgements(change, read_matches(db).get(identity, identity), card)
+    db.execute(delete(matches).where(matches.c.identity == identity))
+    if card != identity:
+        db.execute(insert(matches), {"identity": identity, "card": card})
+    # The other card has other ceilings, so other results may be impossible.
+    rebuild.refile(change, runs.c.device.in_(select(devices.c.key).where(devices.c.identity == identity)))
 
 
 def rebuild_all(store: Store) -> int:
     with store.change() as change:
-        return rebuild.refile(change, true())
+        count = rebuild.refile(change, true())
+        ids = (change.db.scalars(select(table.c.id)).all() for table in (machines, devices))
+        rebuild.keep_apart(change, *ids)
+        return count
 
 
 def _now_if(condition: bool) -> datetime | None:

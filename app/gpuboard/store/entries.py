@@ -31,7 +31,7 @@ class Entry(NamedTuple):
 
 def entries_of(run: report.Run, card: catalog.Card) -> list[Entry]:
     return [
-        _entry(position, result, judge(result, catalog.is_impossible(run.device, result, card)))
+        _entry(position, result, judge(run.device, result, catalog.is_impossible(run.device, result, card)))
         for position, result in enumerate(run.results)
     ]
 

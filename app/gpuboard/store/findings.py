@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column,
 from gpuboard.analysis.findings.causes import DRIVER, OS
 from gpuboard.analysis.findings.finding import Acknowledgement, Acknowledgements, Finding
 from gpuboard.analysis.findings.observations import History, Observation, RunRef
-from gpuboard.store import Store, digest
+from gpuboard.store import Change, Store, digest
 from gpuboard.store.tables import acknowledgements, runs
 
 # A history is its newest runs and then one a day, so that hourly runs do not push a fault out of sight.
@@ -83,6 +83,18 @@ def _observations(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Observation]:
 def read_acknowledgements(db: Connection) -> Acknowledgements:
     rows = db.execute(_ACKNOWLEDGED)
     return {(row.kind, row.subject): Acknowledgement(row.seq, row.at, row.by, row.note) for row in rows}
+
+
+def carry_acknowledgements(change: Change, old_card: str, new_card: str) -> None:
+    """A subject ends in its card's slug. The rows are copied, since other devices may stay behind."""
+    columns = acknowledgements.c["kind", "subject", "run_id", "at", "by", "note"]
+    rows = change.db.execute(select(*columns).order_by(acknowledgements.c.id)).all()
+    present = {(row.kind, row.subject, row.at) for row in rows}
+    for row in rows:
+        what, _, card = row.subject.rpartition(" ")
+        subject = f"{what} {new_card}"
+        if card == old_card and (row.kind, subject, row.at) not in present:
+            change.db.execute(insert(acknowledgements), row._asdict() | {"subject": subject})
 
 
 def acknowledge(store: Store, finding: Finding, by: str, note: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Working out again what was derived from the runs, after a retraction or a corrected match."""
+"""Working out again what was derived from the runs, after a retraction, a match or a shared id."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -6,12 +6,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
+from gpuagent import report
 from gpuboard import catalog
-from gpuboard.store import Change, ingest
+from gpuboard.store import Change, filing
 from gpuboard.store.entries import Entry, entries_of
 from gpuboard.store.matching import corrected, read_matches
+from gpuboard.store.shared_ids import note_if_shared, runs_under
 from gpuboard.store.states import DeviceState, MachineState
-from gpuboard.store.tables import results, runs
+from gpuboard.store.tables import devices, machines, results, runs
 
 ENTRY_COLUMNS = [results.c[name] for name in Entry._fields]
 _STANDING = runs.c.retracted_at.is_(None)
@@ -20,28 +22,54 @@ _STANDING = runs.c.retracted_at.is_(None)
 def refile(change: Change, which: ColumnElement[bool]) -> int:
     """Identify and judge the runs again from their documents."""
     db, matches = change.db, read_matches(change.db)
-    rows = db.execute(
-        select(runs.c.seq, runs.c.device, runs.c.machine).where(which).order_by(runs.c.seq)
-    ).all()
-    devices = {row.device for row in rows}
+    query = select(*runs.c["seq", "device", "machine", "started_at"]).where(which).order_by(runs.c.seq)
+    rows = db.execute(query).all()
+    device_keys, machine_ids = {row.device for row in rows}, {row.machine for row in rows}
+    known_machines = set(db.scalars(select(machines.c.id)))
     for row in rows:
-        run = ingest.parse_stored(ingest.read_body(db, row.seq))
+        run = _read_run(db, row)
         identity = catalog.identify(run.device)
-        device, _ = ingest.find_device(change, run, identity.slug)
-        devices.add(device)
-        db.execute(update(runs).where(runs.c.seq == row.seq), ingest.describe(run) | {"device": device})
+        device, _ = filing.find_device(change, run, identity.slug)
+        device_keys.add(device)
+        machine_ids.add(run.machine.id)
+        if run.machine.id not in known_machines:
+            filing.add_machine(change, run.machine.id, MachineState())
+            known_machines.add(run.machine.id)
+        db.execute(update(runs).where(runs.c.seq == row.seq), filing.describe(run) | {"device": device})
         db.execute(delete(results).where(results.c.run == row.seq))
-        ingest.add_results(db, row.seq, entries_of(run, corrected(identity, matches)))
-        ingest.add_cases(db, device, row.seq)
-    restate(change, devices, {row.machine for row in rows})
+        filing.add_results(db, row.seq, entries_of(run, corrected(identity, matches)))
+        filing.add_cases(db, device, row.seq)
+    restate(change, device_keys, machine_ids)
     return len(rows)
 
 
-def restate(change: Change, devices: Iterable[int], machines: Iterable[str]) -> None:
-    for key in devices:
-        ingest.save_device(change, key, _device_state(change.db, key))
-    for machine_id in machines:
-        ingest.save_machine(change, machine_id, state=_machine_state(change.db, machine_id).pack())
+def keep_apart(change: Change, machine_ids: Iterable[str], device_ids: Iterable[str]) -> bool:
+    """Separate the runs of those of these ids that prove to be shared, and say whether there were any."""
+    db, suspects, found = change.db, set(device_ids), False
+    for machine_id in machine_ids:
+        if note_if_shared(db, "machine", machine_id):
+            cloned, found = runs_under("machine", machine_id), True
+            # The agent makes the id of a device without a UUID from its machine's.
+            suspects.update(
+                db.scalars(select(devices.c.id).join_from(runs, devices).where(cloned).distinct())
+            )
+            refile(change, cloned)
+    for device_id in sorted(suspects):
+        if note_if_shared(db, "device", device_id):
+            refile(change, runs_under("device", device_id))
+            found = True
+    return found
+
+
+def restate(change: Change, device_keys: Iterable[int], machine_ids: Iterable[str]) -> None:
+    for key in device_keys:
+        filing.save_device(change, key, _device_state(change.db, key))
+    for machine_id in machine_ids:
+        filing.save_machine(change, machine_id, state=_machine_state(change.db, machine_id).pack())
+
+
+def _read_run(db: Connection, row: Row[*tuple[Any, ...]]) -> report.Run:
+    return filing.as_filed(db, filing.parse_stored(filing.read_body(db, row.seq)), row.started_at)
 
 
 def _device_state(db: Connection, key: int) -> DeviceState | None:
@@ -50,7 +78,7 @@ def _device_state(db: Connection, key: int) -> DeviceState | None:
         return None
     state = DeviceState()
     for row in _telling(history):
-        state.add_run(ingest.parse_stored(ingest.read_body(db, row.seq)))
+        state.add_run(_read_run(db, row))
     state.run_count = len(history)
     started_at = {row.seq: row.started_at for row in history}
     query = select(results.c.run, *ENTRY_COLUMNS).where(
@@ -65,7 +93,7 @@ def _machine_state(db: Connection, machine_id: str) -> MachineState:
     standing = _history(db, (runs.c.machine == machine_id) & _STANDING)
     state = MachineState(withdrawn=not standing)
     for row in _telling(standing or _history(db, runs.c.machine == machine_id)):
-        state.add_run(ingest.parse_stored(ingest.read_body(db, row.seq)), row.received_at)
+        state.add_run(_read_run(db, row), row.received_at)
     return state
 
 

@@ -12,7 +12,7 @@ from gpuboard.analysis.figures import Verdict
 from gpuboard.lab import Lab, Origin, RunRecord, RunSummary
 from gpuboard.store import Store
 from gpuboard.store.database import among
-from gpuboard.store.ingest import parse_stored
+from gpuboard.store.filing import parse_stored
 from gpuboard.store.reference import ReferenceRun, reference_runs
 from gpuboard.store.tables import devices, documents, results, runs, tokens
 
@@ -29,7 +29,11 @@ _SUMMARIES = (
     .join_from(runs, devices)
     .outerjoin(tokens)
 )
-_ONE = _SUMMARIES.add_columns(documents.c.body).join(documents).where(runs.c.id == bindparam("id"))
+_ONE = (
+    _SUMMARIES.add_columns(documents.c.body, devices.c.id.label("device_id"))
+    .join(documents)
+    .where(runs.c.id == bindparam("id"))
+)
 _VERDICTS = select(results.c.verdict).where(results.c.run == bindparam("run")).order_by(results.c.position)
 
 
@@ -84,7 +88,8 @@ class RunFilter:
 
 def find_run(store: Store, lab: Lab, run_id: UUID) -> RunRecord | None:
     if shipped := reference_runs().get(run_id):
-        return RunRecord(shipped.summary, shipped.run, tuple(entry.verdict for entry in shipped.entries))
+        judged = tuple(entry.verdict for entry in shipped.entries)
+        return RunRecord(shipped.summary, shipped.run, judged, shipped.run.device.id)
     with store.database.read() as db:
         row = db.execute(_ONE, {"id": run_id}).first()
         if row is None:
@@ -92,7 +97,7 @@ def find_run(store: Store, lab: Lab, run_id: UUID) -> RunRecord | None:
         verdicts: Sequence[Verdict] = db.scalars(_VERDICTS, {"run": row.seq}).all()
     if row.retracted_at:
         verdicts = ["retracted" for _ in verdicts]
-    return RunRecord(_summary(row, lab), parse_stored(row.body), tuple(verdicts))
+    return RunRecord(_summary(row, lab), parse_stored(row.body), tuple(verdicts), row.device_id)
 
 
 def list_runs(

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from gpuboard import catalog
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord, Token
 from gpuboard.store import tables
-from gpuboard.store.matching import corrected, read_matches
+from gpuboard.store.matching import corrected, read_matches, read_prices
 from gpuboard.store.reference import reference_devices
 from gpuboard.store.states import DeviceState, MachineState
 
@@ -36,7 +36,6 @@ class Snapshot:
     lab: Lab
     settings_revision: int = -1
     tokens: Mapping[str, Token] = field(default_factory=dict)  # The live ones, by the hash of their secret.
-    matches: Mapping[str, str] = field(default_factory=dict)
     trail: str = ""
 
     def leads_to(self, trail: str) -> bool:
@@ -56,8 +55,8 @@ def refresh(db: Connection, old: Snapshot | None) -> Snapshot:
     if old is None or not old.leads_to(trail):
         old = _empty_snapshot()
     if settings_revision != old.settings_revision:
-        prices = {row.card: row.usd for row in db.execute(select(tables.prices))}
-        old = Snapshot(replace(old.lab, prices=prices), settings_revision, _live_tokens(db), read_matches(db))
+        lab = replace(old.lab, prices=read_prices(db), matches=read_matches(db))
+        old = Snapshot(lab, settings_revision, _live_tokens(db))
     after = {"after": old.lab.revision}
     devices = db.execute(_CHANGED_DEVICES, after)
     machines = db.execute(_CHANGED_MACHINES, after)
@@ -84,13 +83,14 @@ def advance(
         if previous := devices.pop(key, None):
             changed.add(previous.card.slug)
         if state is None:
-            withdrawn[key] = old.matches.get(identity, identity)
+            withdrawn[key] = old.lab.matches.get(identity, identity)
         else:
-            devices[key] = state.record(key, corrected(catalog.identify(state.facts), old.matches))
+            devices[key] = state.record(key, corrected(catalog.identify(state.facts), old.lab.matches))
             changed.add(devices[key].card.slug)
     machines = {**old.lab.machines, **{machine.id: machine for machine in saved_machines}}
     cards = _regroup(old.lab.cards, devices, changed)
-    return replace(old, lab=Lab(revision, devices, cards, machines, old.lab.prices, withdrawn), trail=trail)
+    lab = Lab(revision, devices, cards, machines, old.lab.prices, withdrawn, old.lab.matches)
+    return replace(old, lab=lab, trail=trail)
 
 
 def _regroup(

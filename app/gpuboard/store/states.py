@@ -64,6 +64,10 @@ class DeviceState:
             window.add(outcome, burst, load)
 
     @property
+    def machine_id(self) -> str | None:
+        return self.latest[2] if self.latest else None
+
+    @property
     def facts(self) -> report.Device:
         return report.Device.model_validate(self.described[3] | {"unreachable": self.latest[4]})
 
@@ -117,6 +121,10 @@ class MachineState:
         self.last_contact = max(self.last_contact, received_at.timestamp())
         if order > self.latest[:2]:
             self.latest = [*order, run.machine.name, run.machine.labels, run.machine.os]
+
+    @property
+    def name(self) -> str | None:
+        return self.latest[2] if self.latest else None
 
     def record(self, machine_id: str, alias: str | None, retired_at: datetime | None) -> MachineRecord:
         last_run_at, _, name, labels, os = self.latest

@@ -21,6 +21,7 @@ from sqlalchemy import (
     TypeDecorator,
     UniqueConstraint,
     Uuid,
+    false,
     text,
 )
 
@@ -107,9 +108,13 @@ runs = Table(
     Column("device", ForeignKey(devices.c.key), nullable=False),
     Column("machine", ForeignKey(machines.c.id), nullable=False),
     Column("token", ForeignKey(tokens.c.key)),
-    Column("started_at", Instant, nullable=False),
+    Column("started_at", Instant, nullable=False),  # As the server believes, whatever the document says.
     Column("received_at", Instant, nullable=False),
     Column("retracted_at", Instant),
+    Column("retracted_with_token", Boolean, nullable=False, server_default=false()),
+    # These two tell clones apart. Runs from before migration 0002 lack them until a rebuild.
+    Column("machine_name", Text),
+    Column("pci_address", Text),
     Column("imported", Boolean, nullable=False),
     Column("measured", Integer),
     Column("wrong", Integer, nullable=False),
@@ -187,6 +192,15 @@ matches = Table(
     metadata,
     Column("identity", Text, primary_key=True),
     Column("card", Text, nullable=False),
+)
+
+# Ids that several machines report. `keeper` is the first of them, whose runs stay under the plain id.
+shared_ids = Table(
+    "shared_ids",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("keeper", Text, nullable=False),  # A name for a machine's id, and a machine's id for a device's.
 )
 
 acknowledgements = Table(

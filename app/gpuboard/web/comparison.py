@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from gpuagent.report import WORKLOADS
 from gpuboard.access import CurrentLab, reader
 from gpuboard.analysis.comparison import MAX_CARDS, MIN_CARDS, Case, ComparisonQuery, compare, cpu_cards
-from gpuboard.analysis.profiles import all_cards, profile_of
+from gpuboard.analysis.profiles import all_cards, current_slug, profile_of
 from gpuboard.analysis.rates import HEADLINE_TASKS
 from gpuboard.errors import unknown
 from gpuboard.lab import Lab
@@ -25,7 +25,7 @@ class PageQuery(ComparisonQuery):
 
 @router.get("/compare")
 def comparison_page(request: Request, lab: CurrentLab, query: Annotated[PageQuery, Query()]) -> Response:
-    chosen = {slug: profile_of(lab, slug).card.name for slug in query.card}
+    chosen = {current_slug(lab, slug): profile_of(lab, slug).card.name for slug in query.card}
     picker = {"chosen": chosen, "offered": _offered(lab, chosen), "most": MAX_CARDS}
     if len(chosen) < MIN_CARDS:
         return render(request, "choose.html", picker=picker, example=EXAMPLE_CARDS)

@@ -9,7 +9,7 @@ from gpuagent.report import Result, format_rate, format_si
 from gpuboard import catalog
 from gpuboard.access import CurrentLab, CurrentStore, reader
 from gpuboard.analysis.rates import Task, in_order
-from gpuboard.analysis.run_view import featured_result, summarise_run
+from gpuboard.analysis.run_view import corrections, featured_result, summarise_run
 from gpuboard.errors import Problem
 from gpuboard.store.runs import find_run
 from gpuboard.web.card_charts import unit_symbol
@@ -48,6 +48,7 @@ def run_page(
         request,
         "run.html",
         summary=summarise_run(record, card.name),
+        corrections=corrections(record),
         record=record,
         card=card,
         has_card_page=card.listed or card.slug in lab.cards,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from gpuboard import catalog
 from gpuboard.analysis.findings import causes
 from gpuboard.analysis.findings.columns import Floats
 from gpuboard.analysis.findings.observations import Conditions, History, Mishap, RunRef
@@ -50,6 +51,11 @@ class Assessment:
     def subject(self) -> str:
         """Names the device in a way that survives an export and import."""
         return f"{self.device.id} {self.device.card.slug}"
+
+    @property
+    def key(self) -> str:
+        """The same, whichever card an admin files it under, so that its findings keep their addresses."""
+        return f"{self.device.id} {catalog.identify(self.device.facts).slug}"
 
     @property
     def cases_by_time(self) -> dict[datetime, int]:

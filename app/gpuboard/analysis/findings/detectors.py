@@ -25,7 +25,7 @@ def wrong_answers(survey: Survey) -> Iterator[Finding]:
         runs = f"in {wrong.run_count:,} runs, most recently " if wrong.run_count > 1 else ""
         yield Finding(
             kind="wrong_answer",
-            key=one.subject,
+            key=one.key,
             statement=f"{survey.subject([one])} gave a wrong answer {runs}on {words.day(wrong.latest.at)}, "
             f"in {words.case(first.series)}{more}: {words.quoted(first.reason)}",
             since=wrong.since,
@@ -106,7 +106,7 @@ def slow_twins(survey: Survey) -> Iterator[Finding]:
             others = {0: "the reference run", 1: "its twin"}.get(lag.twins, f"its {lag.twins:,} twins")
             yield Finding(
                 kind="slow_twin",
-                key=one.subject,
+                key=one.key,
                 statement=f"{survey.subject([one])} is {words.speed(lag.effect.log_ratio)} than {others}"
                 + words.on(lag.effect.names),
                 since=speed.since,

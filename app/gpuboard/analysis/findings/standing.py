@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from operator import attrgetter
 
 from gpuagent import report
-from gpuboard.analysis.figures import DOUBTFUL_FLAGS, Series, across_devices
+from gpuboard.analysis.figures import DOUBTFUL_FLAGS, Series, across_devices, is_contended
 from gpuboard.analysis.findings import twins, words
 from gpuboard.analysis.rates import TRANSFERS
 from gpuboard.analysis.wording import BACKENDS
@@ -52,7 +52,7 @@ def _gaps(run: report.Run, expected: Mapping[Series, float]) -> Gaps:
     gaps: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     for result in sorted(run.results, key=attrgetter("size"), reverse=True):
         by_precision = gaps[result.workload, result.backend]
-        if result.precision in by_precision or not result.checked or "contended" in result.flags:
+        if result.precision in by_precision or not result.checked or is_contended(run.device, result):
             continue
         if (rate := result.rate) and (usual := expected.get(Series(*result.key, "measured"))):
             by_precision[result.precision] = math.log(rate / usual)
