@@ -169,3 +169,14 @@ def test_order_of_arrival_retraction_and_rebuilding_all_give_the_same_lab(tmp_pa
         assert contents(store.lab()) == expected
         admin.rebuild_all(store)
         assert contents(store.lab()) == expected
+
+
+@pytest.mark.parametrize("flag", ["cpu_busy", "contended"])
+def test_a_cpu_that_did_not_get_its_cores_gives_no_figure(any_service, flag):
+    starved = make_result(backend="cpu", rate=1.4e9, flags=[flag])
+    card = any_service.post(make_run("A Chip", 2, kind="cpu", results=[starved]))["card"]
+    assert any_service.get("/results")["items"][0]["verdict"] == "contended"
+    assert not any_service.store.lab().cards[card].figures
+    assert "1.40 GFLOP" not in any_service.client.get("/").text
+    any_service.post(make_run(results=[make_result(flags=["cpu_busy"])]))
+    assert any_service.get("/results")["items"][0]["verdict"] == "flagged"
