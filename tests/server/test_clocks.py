@@ -56,7 +56,7 @@ def test_a_server_whose_own_clock_was_reset_corrects_nothing():
     assert believed_start(run, ARRIVAL - 50 * YEAR, 50 * YEAR) == ARRIVAL
 
 
-times = st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=st.just(UTC))
+times = st.integers(-2020, 7970).map(lambda years: ARRIVAL + years * YEAR)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

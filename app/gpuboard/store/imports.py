@@ -9,7 +9,7 @@ from sqlalchemy import BindParameter, Connection, bindparam, select, update
 
 from gpuagent import report
 from gpuboard.store import Change, rebuild
-from gpuboard.store.ingest import parse_stored
+from gpuboard.store.filing import parse_stored
 from gpuboard.store.tables import devices, documents, results, runs
 
 
