@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from gpuagent import report
 from gpuboard.access import CurrentStore, Holder, Submitter, public_url, turn_to_write
 from gpuboard.analysis.findings.standing import standing
+from gpuboard.api.clock import ClockOffset
 from gpuboard.api.responses import json_response
 from gpuboard.documents import parse_run
 from gpuboard.errors import Problem
@@ -56,12 +57,14 @@ async def check_token(token: Holder) -> TokenIdentity:
         }
     },
 )
-def post_run(request: Request, store: CurrentStore, token: Submitter, body: Body) -> Response:
+def post_run(
+    request: Request, store: CurrentStore, token: Submitter, clock_offset: ClockOffset, body: Body
+) -> Response:
     """Store a run. It is on disk when the answer comes, and sending it again is harmless."""
     document = body.removeprefix(codecs.BOM_UTF8)
     run, compressed = parse_run(document), compress(document)
     with store.change() as change:
-        stored = ingest(change, run, compressed, token.key)
+        stored = ingest(change, run, compressed, token.key, clock_offset=clock_offset)
     if stored.new:
         logger.info(
             "Stored run %s of %r on %r, token %r", run.id, run.device.name, run.machine.name, token.name

@@ -38,7 +38,7 @@ def import_(
         notes = _notes(outcome)
         summary = _summary(outcome.added, outcome.already_stored, "result", dry_run)
     else:
-        notes = list(outcome.notes)
+        notes = outcome.notes
         summary = _summary(outcome.added, outcome.seen - outcome.added, "run", dry_run)
     for sentence in (*notes, summary):
         say(sentence)

@@ -2,10 +2,10 @@
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from gpuagent import report
 from gpuagent.run_files import RunText, split_runs
@@ -18,15 +18,9 @@ from gpuboard.store import Store, archive
 from gpuboard.store.ingest import compress, ingest
 
 
-class LoadedRuns(NamedTuple):
-    added: int
-    seen: int
-    notes: Sequence[str] = ()
-
-
 def import_file(
     store: Store, file: BinaryIO, *, max_timings_bytes: int, dry_run: bool, replace: bool
-) -> ImportReceipt | LoadedRuns:
+) -> ImportReceipt | archive.Loaded:
     start = file.read(formats.GLANCE_BYTES)
     formats.refuse_other_files(start)
     if formats.opening_text(start).startswith(f'{{"{archive.MARK}"'):
@@ -39,12 +33,12 @@ def import_file(
     return import_timings(store, content, dry_run=dry_run, replace=replace)
 
 
-def _import_export(store: Store, start: bytes, rest: BinaryIO, dry_run: bool) -> LoadedRuns:
+def _import_export(store: Store, start: bytes, rest: BinaryIO, dry_run: bool) -> archive.Loaded:
     """An export may be larger than memory, so it is read line by line."""
     text = codecs.iterdecode(chain([start], rest), json.detect_encoding(start))
     try:
         with store.change(settings=True, dry_run=dry_run) as change:
-            return LoadedRuns(*archive.load_export(change, _lines(text)))
+            return archive.load_export(change, _lines(text))
     except UnicodeDecodeError:
         raise Problem(422, "The export is not UTF-8 text. Nothing was stored.") from None
 
@@ -56,7 +50,7 @@ def _lines(pieces: Iterable[str]) -> Iterator[bytes]:
         yield from (line.encode() for line in lines if line.strip())
 
 
-def _import_runs(store: Store, content: bytes, dry_run: bool) -> LoadedRuns:
+def _import_runs(store: Store, content: bytes, dry_run: bool) -> archive.Loaded:
     # All runs are checked before the transaction. Parsed ones take much memory, so they are not kept.
     checked = list(_checked_runs(content))
     if not checked:
@@ -66,7 +60,7 @@ def _import_runs(store: Store, content: bytes, dry_run: bool) -> LoadedRuns:
         for text in checked:
             with _at_line(text.line):
                 added += ingest(change, report.read_run(text.document), compress(text.document)).new
-    return LoadedRuns(added=added, seen=len(checked), notes=[])
+    return archive.Loaded(added=added, seen=len(checked), notes=[])
 
 
 def _checked_runs(content: bytes) -> Iterator[RunText]:
