@@ -32,18 +32,20 @@ def retract_runs(store: Store, run_ids: Collection[UUID], *, retracted: bool) ->
             seqs.append(seq)
         # From now on these are the admin's own choice, which restoring their token leaves alone.
         change.db.execute(update(runs).where(among(runs.c.seq, seqs)).values(retracted_with_token=False))
-        return _retract(change, among(runs.c.seq, seqs), retracted)
+        return set_retracted(change, among(runs.c.seq, seqs), retracted)
 
 
 def retract_token_runs(store: Store, name: str, *, retracted: bool) -> int:
     with store.change() as change:
         which = among(runs.c.token, keys_named(change.db, name))
         if retracted:
-            return _retract(change, which, True, with_token=True)
-        return _retract(change, which & runs.c.retracted_with_token, False)
+            return set_retracted(change, which, True, with_token=True)
+        return set_retracted(change, which & runs.c.retracted_with_token, False)
 
 
-def _retract(change: Change, which: ColumnElement[bool], retracted: bool, *, with_token: bool = False) -> int:
+def set_retracted(
+    change: Change, which: ColumnElement[bool], retracted: bool, *, with_token: bool = False
+) -> int:
     differing = runs.c.retracted_at.is_(None) if retracted else runs.c.retracted_at.is_not(None)
     rows = change.db.execute(select(runs.c.device, runs.c.machine).where(which, differing)).all()
     marks = {"retracted_at": _now_if(retracted), "retracted_with_token": with_token}

@@ -1,14 +1,14 @@
 """What has been imported already."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import BindParameter, Connection, bindparam, select, update
+from sqlalchemy import BindParameter, Connection, bindparam, select
 
 from gpuagent import report
-from gpuboard.store import Change, rebuild
+from gpuboard.store import Change, admin
 from gpuboard.store.filing import parse_stored
 from gpuboard.store.tables import devices, documents, results, runs
 
@@ -45,7 +45,4 @@ def stored_run(db: Connection, run_id: UUID) -> report.Run:
 
 
 def retract_runs(change: Change, run_ids: Collection[UUID]) -> None:
-    which = runs.c.id.in_(run_ids)
-    rows = change.db.execute(select(runs.c.device, runs.c.machine).where(which)).all()
-    change.db.execute(update(runs).where(which).values(retracted_at=datetime.now(UTC)))
-    rebuild.restate(change, {row.device for row in rows}, {row.machine for row in rows})
+    admin.set_retracted(change, runs.c.id.in_(run_ids), True)
