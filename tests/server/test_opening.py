@@ -117,6 +117,20 @@ def test_serve_refuses_a_damaged_database_in_one_message(gpuboard, monkeypatch, 
     assert "\n" not in said
 
 
+def test_advice_needs_no_checkout(gpuboard, monkeypatch, tmp_path):
+    monkeypatch.setattr("uvicorn.run", lambda *_, **__: None)
+    monkeypatch.setattr("gpuboard.cli.serving._check_port", lambda _: None)
+    for host in ("127.0.0.1", "0.0.0.0"):
+        monkeypatch.setenv("GPUBOARD_HOST", host)
+        greeting = gpuboard(f"sqlite:///{tmp_path}/lab.db", "serve").out
+        assert "GPUBOARD_TLS_CERTIFICATE" in greeting
+        assert "docs/" not in greeting
+    monkeypatch.setattr("gpuboard.store.database.find_spec", lambda _: None)
+    assert (
+        "pip install 'psycopg[binary]'" in gpuboard("postgresql://me@127.0.0.1:1/lab", "export", code=1).err
+    )
+
+
 def test_only_its_owner_reads_a_new_sqlite_file_until_they_say_otherwise(tmp_path):
     file = tmp_path / "lab.db"
     with Store(f"sqlite:///{file}"):
