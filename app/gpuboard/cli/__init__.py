@@ -29,6 +29,7 @@ app.add_typer(admin.matches, name="match")
 app.command("import")(importing.import_)
 app.command()(backups.export)
 app.command()(backups.backup)
+app.command()(backups.restore)
 app.command()(admin.rebuild)
 
 
