@@ -136,8 +136,13 @@ def test_the_packed_median_equals_the_plain_one(devices):
     assert across_devices(tables) == expected
 
 
+# Cards with UUIDs move freely, and machines are renamed once. Who keeps a shared id does depend on arrival.
+X, Y = (f"GPU-{UUID(int=number)}" for number in (1, 2))
+
+
 @st.composite
 def sittings(draw):
+    day = draw(st.integers(0, 9))
     result = make_result(
         size=draw(st.sampled_from([1024, 2048])),
         rate=draw(st.integers(100, 3000)) * G,
@@ -147,12 +152,12 @@ def sittings(draw):
     )
     run = make_run(
         machine=draw(st.sampled_from("ab")),
-        device=draw(st.sampled_from("xxy")),
-        at=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=draw(st.integers(0, 9))),
+        device=draw(st.sampled_from([X, X, Y])),
+        at=datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day),
         driver=draw(st.sampled_from("123")),
         results=[result],
     )
-    run["machine"]["name"] = draw(st.sampled_from(["old", "new"]))
+    run["machine"]["name"] = "old" if day < 5 else "new"
     return run
 
 
@@ -160,7 +165,7 @@ def sittings(draw):
 @given(st.lists(sittings(), min_size=12, max_size=25), st.randoms(use_true_random=False))
 def test_order_of_arrival_retraction_and_rebuilding_all_give_the_same_lab(tmp_path_factory, runs, random):
     expected = contents(lab_of(*runs))
-    intruder = make_run(machine=runs[0]["machine"]["id"].removeprefix("id-"), device="x", driver="bad")
+    intruder = make_run(machine=runs[0]["machine"]["id"].removeprefix("id-"), device=X, driver="bad")
     with Store(f"sqlite:///{tmp_path_factory.mktemp('lab')}/lab.db") as store:
         store_runs(store, random.sample(runs, len(runs)))
         assert contents(store.lab()) == expected
