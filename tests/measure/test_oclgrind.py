@@ -6,7 +6,8 @@ import pytest
 
 GIB = 2**30
 # Unoptimised, every access in the source happens, and Oclgrind's compiler takes seconds instead of minutes.
-CHECKS = ("--data-races", "--check-api", "--build-options", "-cl-opt-disable")
+# Fermi has only OpenCL C 1.1.
+CHECKS = ("--data-races", "--check-api", "--build-options", "-cl-opt-disable -cl-std=CL1.1")
 # Compute capability, work-group size, local memory, memory.
 LIMITS = {
     "GT 720 and GTX 960M": ("3.5", 1024, 49152, GIB),
