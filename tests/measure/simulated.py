@@ -104,7 +104,7 @@ class SimulatedCard(Backend):
 
     def write(self, target, source):
         # The copy engine runs no kernel, and no watchdog counts it.
-        self._transfer += source.nbytes / LINK
+        self._transfer += min(target.nbytes, source.nbytes) / LINK
 
     read = write
     _transfer = 0.0

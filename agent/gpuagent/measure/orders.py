@@ -1,22 +1,37 @@
 """What a worker is asked to do with one case, and the result that it answers with."""
 
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from gpuagent.measure.bench import Bench
+from gpuagent.measure.stopwatch import TimingError
 from gpuagent.measure.sustain import sustain
 from gpuagent.measure.trial import Trial
 from gpuagent.measure.tuning import describe
 from gpuagent.privacy import without_paths
-from gpuagent.report import MAX_REASON_LENGTH, Backend, Check, Precision, Result, Status, Telemetry
+from gpuagent.report import (
+    MAX_REASON_LENGTH,
+    Backend,
+    Check,
+    Device,
+    Precision,
+    Result,
+    Status,
+    Telemetry,
+    format_si,
+)
 from gpuagent.terminal import one_line
-from gpuagent.workloads import Case
+from gpuagent.workloads import BuiltIn, Case
 from gpuagent.workloads.registry import Origin, load
 
 # A call is made several times over, and a prediction may be well off.
 CALLS_OF_PATIENCE = 50
+# Built-in work a second, in any of its units: over ten times what the fastest GPU or CPU core does in fp32.
+GPU_CEILING = 5e15
+CORE_CEILING = 2e13
 
 
 @dataclass(frozen=True)
@@ -64,11 +79,14 @@ class Order(ABC):
         trial.warm_up()
         return trial
 
-    def _timed(self, seconds: list[float], **fields: Any) -> Result:
+    def _timed(self, bench: Bench, seconds: list[float], **fields: Any) -> Result:
         workload = load(self.origin)
         # Further digits are below any timer's resolution, and double the size of a run.
         rounded = [float(f"{sample:.6g}") for sample in seconds]
-        work = workload.work(self.subject.case)
+        work = float(workload.work(self.subject.case))
+        median = statistics.median(rounded)
+        if isinstance(workload, BuiltIn) and median < work / _ceiling(bench.backend.device):
+            raise TimingError(f"the clocks say {format_si(median, 's')}, in which no device does this work")
         return self.subject.result("ok", work=work, unit=workload.unit, seconds=rounded, **fields)
 
     def _wrong(self, check: Check, **fields: Any) -> Result:
@@ -83,7 +101,7 @@ class Probe(Order):
     """One call, to predict a larger size from. It is never reported."""
 
     def carry_out(self, bench: Bench) -> Result:
-        return self._timed([self._warm_trial(bench).sample()], checked=False)
+        return self._timed(bench, [self._warm_trial(bench).sample()], checked=False)
 
 
 class Burst(Order):
@@ -100,7 +118,7 @@ class Burst(Order):
             return self._wrong(check, **seen)
         has_transfers = load(self.origin).has_end_to_end and self.subject.backend != "cpu"
         end_to_end = trial.end_to_end() if has_transfers else None
-        return self._timed(rule.samples, check=check, end_to_end_seconds=end_to_end, **seen)
+        return self._timed(bench, rule.samples, check=check, end_to_end_seconds=end_to_end, **seen)
 
 
 class Sustain(Order):
@@ -113,7 +131,11 @@ class Sustain(Order):
         check = trial.check()
         if check.failed:
             return self._wrong(check, telemetry=bench.sensors.read())
-        return self._timed([sustained.seconds], sustained=sustained, flags=flags)
+        return self._timed(bench, [sustained.seconds], sustained=sustained, flags=flags)
+
+
+def _ceiling(device: Device) -> float:
+    return CORE_CEILING * device.sm_count if device.kind == "cpu" and device.sm_count else GPU_CEILING
 
 
 def _flags(bench: Bench, telemetry: Telemetry | None, noisy: bool) -> list[str]:

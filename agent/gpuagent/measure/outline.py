@@ -37,11 +37,13 @@ class Outline:
 
 def outline(origin: Origin, size: int | None = None) -> Outline:
     workload = load(origin)
-    sizes = sorted(set(workload.sizes))
-    quick_size = workload.quick_size or sizes[-1]
+    sizes = sorted(set(map(int, workload.sizes)))
+    quick_size = int(workload.quick_size or sizes[-1])
     backend = next(iter(workload.implementations))
     work = {
-        n: workload.work(Case(workload.precisions[0], n, backend)) for n in (*sizes, quick_size, size) if n
+        n: float(workload.work(Case(workload.precisions[0], n, backend)))
+        for n in (*sizes, quick_size, size)
+        if n
     }
     return Outline(
         origin,

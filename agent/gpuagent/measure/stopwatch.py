@@ -17,15 +17,27 @@ MAX_EVICTION = 512 * MIB
 FIRST_HOLD = 100e-6
 LONGEST_HOLD = 4e-3
 CALIBRATION_TIME = 0.02
+# Over 5 ms on any device that does them all. Mesa's llvmpipe cuts long loops short.
+MOST_TURNS = 2**24
 CROSS_CHECKS = 4
+# No device finishes a command this soon. Mesa's rusticl 22.3 says that each takes 1 ns.
+SHORTEST_COMMAND = 10e-9
+# One look at a driver's wait can mislead on a loaded host, so looks for and against it are netted up to these.
+TRUSTED, DISTRUSTED = 3, -12
+LONG_WAIT = 0.02
+WAIT_SLACK = 50e-6
 # Under CUDA, every fourth launch of a stream starts 0.9 µs late on an H100. With a fixed number of launches a
 # call, a whole burst would meet that delay or miss it.
 LAUNCH_CYCLE = 4
 
 
+class TimingError(Exception):
+    """Neither clock tells how long the work took."""
+
+
 def clocks_agree(device: float, host: float) -> bool:
     """The host's time of a launch holds the device's, plus the cost of queueing and waking."""
-    return 0 < device <= host * 1.05 and host <= device * 1.25 + 2e-3
+    return SHORTEST_COMMAND < device <= host * 1.05 and host <= device * 1.25 + 2e-3
 
 
 class Stopwatch:
@@ -35,15 +47,18 @@ class Stopwatch:
         self._hold_seconds = FIRST_HOLD
         self._timer_works = self.uses_device_clock = True
         self._random = random.Random(0)
+        if backend.name == "cpu":
+            return
+        self._scratch_bytes = MIB
         # A CPU keeps its warm caches, as its users' programs do. That only understates a GPU's lead.
         if backend.limits.is_gpu:
             self._scratch_bytes = max(
                 MIB, min(backend.limits.memory // MEMORY_PER_CACHE, MAX_EVICTION) // MIB * MIB
             )
-            self._scratch = backend.empty((self._scratch_bytes,), np.uint8)
             self._evict = backend.kernel(SOURCE, "evict", self._group_size)
-            self._hold = backend.kernel(SOURCE, "hold", 1)
-            self._turn_seconds = self._calibrate()
+        self._scratch = backend.empty((self._scratch_bytes,), np.uint8)
+        self._hold = backend.kernel(SOURCE, "hold", 1)
+        self._turn_seconds = self._calibrate()
 
     def _calibrate(self) -> float:
         """The time of one turn of `hold`. A long hold also shows a timer that counts in the wrong unit."""
@@ -54,6 +69,8 @@ class Stopwatch:
 
         self.time_both(hold)
         while (seconds := min(self.time_both(hold)[1] for _ in range(2))) < CALIBRATION_TIME / 4:
+            if turns >= MOST_TURNS:
+                break
             turns *= 4
         self._timer_works = any(clocks_agree(*self.time_both(hold)) for _ in range(CROSS_CHECKS))
         return seconds / turns
@@ -70,6 +87,31 @@ class Stopwatch:
         self._hold_seconds = FIRST_HOLD
         agreements = (clocks_agree(*self.time_both(launch)) for _ in range(CROSS_CHECKS))
         self.uses_device_clock = any(agreements) and self._timer_works
+
+    def require_real_wait(self, launch: Launch, output: DeviceArray) -> None:
+        """Both clocks rest on the driver's word that `launch` has ended. Reading its output does not."""
+        if self._backend.name == "cpu":
+            return
+        trust = 0
+        while trust < TRUSTED:
+            _, waited = self.time_both(launch)
+            delay = self._time_read(output) - waited
+            if delay <= 0 and waited > LONG_WAIT:
+                return
+            trust += 1 if delay <= WAIT_SLACK or self._reads_slowly(launch, output, delay) else -1
+            if trust <= DISTRUSTED:
+                raise TimingError("the driver says that work has ended while it still runs")
+
+    def _reads_slowly(self, launch: Launch, output: DeviceArray, delay: float) -> bool:
+        """Whether a read is about as late after the work has had time to end."""
+        self.time_both(launch)
+        time.sleep(4 * delay)
+        return delay <= 2 * self._time_read(output)
+
+    def _time_read(self, array: DeviceArray) -> float:
+        start = time.perf_counter()
+        self._backend.download(array, (1,), np.uint8)
+        return time.perf_counter() - start
 
     def time_queue(self, launch: Launch, repeats: int = 1) -> float:
         """Launches back to back, with nothing done to the cache."""

@@ -10,7 +10,7 @@ from gpuagent.measure import pacing
 from gpuagent.measure.bench import Bench
 from gpuagent.measure.stopping import StoppingRule
 from gpuagent.report import Check
-from gpuagent.workloads import Call, Case, Tuning, Workload
+from gpuagent.workloads import Array, Call, Case, Tuning, Workload
 from gpuagent.workloads.host import fill_random
 
 INPUT_SEED = 2718
@@ -52,7 +52,7 @@ class Trial:
 
     def _fill_host(self, seed: int) -> None:
         workload, case = self._workload, self._case
-        shapes = workload.arrays(case)
+        shapes = [Array.of(*each) for each in workload.arrays(case)]
         sizes = [shape.bytes for shape in shapes]
         on_host = max(sum(sizes[:-1]), sizes[-1]) if workload.checker_drops_inputs else sum(sizes)
         self._bench.require_room(shapes, workload.scratch_bytes(case), on_host)
@@ -84,6 +84,8 @@ class Trial:
         self._bench.pulse()
         call = self._bind(tuning)
         count = math.ceil(call.parts * RACE_SLICE / max(self._predicted, RACE_SLICE))
+        if not call.has_alike_parts:
+            count = call.parts
         if self._predicted * count / call.parts > 2 * RACE_SLICE and pacing.has_watchdog(
             self._backend.device
         ):
@@ -108,6 +110,7 @@ class Trial:
 
     def warm_up(self) -> None:
         self._warm(self.launches[0])
+        self._stopwatch.require_real_wait(self.launches[0], self.arrays[-1])
         # What is checked later was written by the timed calls.
         if not self._workload.evolves:
             self.poison()

@@ -14,6 +14,7 @@ from gpuagent.devices.telemetry import Sensors
 from gpuagent.measure.bench import Bench
 from gpuagent.measure.journal import orphan_mark
 from gpuagent.measure.orders import Order
+from gpuagent.measure.stopwatch import TimingError
 from gpuagent.report import Backend, Result
 from gpuagent.workloads.registry import UserFile
 
@@ -62,6 +63,8 @@ def attempt(order: Order, open_bench: Callable[[], Bench]) -> Result:
             bench.backend.end_case()
     except UnsupportedError as error:
         return order.subject.without_rate("skipped", str(error))
+    except TimingError as error:
+        return order.subject.without_rate("failed", str(error))
     except Exception as error:
         return order.subject.without_rate("failed", _explain(order, error))
 

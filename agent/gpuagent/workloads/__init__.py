@@ -5,20 +5,33 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self, SupportsFloat
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuagent import report
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.report import Check, Precision
+from gpuagent.report import Precision
 
 __all__ = ["Array", "Backend", "Call", "Case", "Check", "UnsupportedError", "Workload", "exact_check"]
 
 OWN_KERNEL = "gpuagent"
 Tuning = Mapping[str, int]
-Checker = Callable[[HostArray], Check]
+Checker = Callable[[HostArray], report.Check]
+# The most that a run can hold.
+LARGEST_ERROR = 1e15
+
+
+class Check(report.Check):
+    """A checker's verdict: the answer is right if `error` is within `tolerance`."""
+
+    def __init__(self, method: str, error: SupportsFloat, tolerance: SupportsFloat) -> None:
+        # An error that is not a number, as from an unwritten element, counts as the largest there is.
+        size = abs(float(error))
+        super().__init__(
+            method=method, error=size if size < LARGEST_ERROR else LARGEST_ERROR, tolerance=float(tolerance)
+        )
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,11 @@ class Array(NamedTuple):
     shape: tuple[int, ...]
     dtype: DTypeLike
 
+    @classmethod
+    def of(cls, shape: int | Sequence[int], dtype: DTypeLike) -> Self:
+        """From a shape in any form that NumPy takes."""
+        return cls(tuple(np.atleast_1d(shape).tolist()), dtype)
+
     @property
     def bytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
@@ -55,6 +73,8 @@ class Call:
     # Where `launch` leaves its answer elsewhere, these move it to the output array and spoil it, untimed.
     collect: Callable[[], object] = lambda: None
     poison: Callable[[], object] = lambda: None
+    # The first parts' time predicts the whole call's. Otherwise candidates are raced on all of it.
+    has_alike_parts: bool = True
 
 
 class Workload(ABC):
@@ -129,9 +149,4 @@ def ceil_div(count: int, step: int) -> int:
 
 
 def exact_check(actual: HostArray, expected: HostArray) -> Check:
-    return Check(method="elements that differ", error=int(np.count_nonzero(actual != expected)), tolerance=0)
-
-
-def bounded_check(method: str, error: float, tolerance: float) -> Check:
-    """An error that is not a number, as from an unwritten element, counts as the largest there is."""
-    return Check(method=method, error=error if error < 1e15 else 1e15, tolerance=tolerance)
+    return Check("elements that differ", np.count_nonzero(actual != expected), tolerance=0)

@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray
-from gpuagent.report import Check
 from gpuagent.workloads import (
     OWN_KERNEL,
     Array,
     Call,
     Case,
+    Check,
     Checker,
     MemoryBound,
     Tuning,
-    bounded_check,
     ceil_div,
     kernel_source,
 )
@@ -91,7 +90,7 @@ class Heat(MemoryBound):
 
             edges = [np.abs(edge).max() for edge in (new[0], new[-1], new[:, 0], new[:, -1])]
             error = float(np.max([*edges, *map_rows(worst, new)]))
-            return bounded_check("largest difference from NumPy", error, 16 * case.roundoff)
+            return Check("largest difference from NumPy", error, 16 * case.roundoff)
 
         return check
 

@@ -10,8 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from gpuagent.backends import HostArray
-from gpuagent.report import Check
-from gpuagent.workloads import bounded_check, ceil_div
+from gpuagent.workloads import Check, ceil_div
 
 T = TypeVar("T")
 BLOCK_ELEMENTS = 2**17
@@ -109,6 +108,6 @@ def projection_checker(
         with np.errstate(all="ignore"):
             worst = np.abs(project(answer, probe) - expected).max()
         error = float(worst / (typical_element * np.linalg.norm(probe)))
-        return bounded_check("fp64 random projection of every row", error, tolerance)
+        return Check("fp64 random projection of every row", error, tolerance)
 
     return check

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import sys
 import traceback
+from collections.abc import Sized
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
@@ -46,6 +47,12 @@ def load(origin: Origin) -> Workload:
     return BUILT_IN[origin] if isinstance(origin, str) else _load_file(origin)
 
 
+def _is_set(workload: Workload, name: str) -> bool:
+    value = getattr(workload, name, None)
+    # Sizes may be a NumPy array, which has no truth value.
+    return bool(len(value) if isinstance(value, Sized) else value)
+
+
 def _load_file(file: UserFile) -> Workload:
     digest = hashlib.sha256(file.source.strip().encode()).hexdigest()[:12]
     module = sys.modules[f"workload_{digest}"] = ModuleType(f"workload_{digest}")
@@ -59,7 +66,7 @@ def _load_file(file: UserFile) -> Workload:
     if len(classes) != 1:
         raise TypeError(f"the file must define one subclass of Workload, and has {len(classes)}")
     workload: Workload = classes[0]()
-    if absent := [name for name in REQUIRED_ATTRIBUTES if not getattr(workload, name, None)]:
+    if absent := [name for name in REQUIRED_ATTRIBUTES if not _is_set(workload, name)]:
         raise TypeError(f"{classes[0].__name__} does not set {', '.join(absent)}")
     workload.name = f"{workload.name}@{digest}"
     workload.source = file.source
