@@ -4,6 +4,7 @@ import statistics
 import time
 from typing import NamedTuple
 
+from gpuagent.devices.plausible import plausible
 from gpuagent.measure.bench import Bench
 from gpuagent.measure.trial import Trial
 from gpuagent.report import CurvePoint, Sustained
@@ -52,4 +53,6 @@ def _mean_power(marks: list[Mark]) -> float | None:
     first, last = marks[0], marks[-1]
     if first.joules is None or last.joules is None or last.at - first.at < SHORTEST_ENERGY_SPAN:
         return None
-    return (last.joules - first.joules) / (last.at - first.at) if last.joules > first.joules else None
+    watts = (last.joules - first.joules) / (last.at - first.at)
+    # The counter may stand still, or jump.
+    return watts if watts > 0 and plausible(power_watts=watts) else None
