@@ -9,6 +9,7 @@ import pytest
 from gpuagent.backends import backend_class
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
+from gpuagent.measure import cores
 from gpuagent.measure.bench import Bench
 from gpuagent.workloads import MemoryBound, Workload
 
@@ -48,6 +49,7 @@ def open_bench(tmp_path_factory):
 def _bench(request, open_bench, monkeypatch):
     for kind in (Workload, MemoryBound):
         monkeypatch.setattr(kind, "burst_limit", 0.002)
+    monkeypatch.setattr(cores, "SHORTEST_WATCH", 0)
     opened = open_bench(*request.param)
     yield opened
     opened.backend.end_case()
@@ -74,15 +76,18 @@ class Agent:
             "PYTHONUTF8": "1",
         }
 
-    def start(self, *arguments):
+    def start(self, *arguments, share=True):
+        # Other tests load the CPU.
+        if share and arguments[0] == "run":
+            arguments = (*arguments, "--share")
         command = [sys.executable, "-m", "gpuagent", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             command, env=self.environment, encoding="utf-8", start_new_session=True, **pipes
         )
 
-    def __call__(self, *arguments):
-        with self.start(*arguments) as process:
+    def __call__(self, *arguments, **options):
+        with self.start(*arguments, **options) as process:
             output = process.communicate(timeout=200)
         return subprocess.CompletedProcess(arguments, process.returncode, *output)
 

@@ -152,7 +152,8 @@ def test_the_shells_settings_and_folder_do_not_reach_a_worker(agent, tmp_path, m
     agent.environment["CUBLAS_WORKSPACE_CONFIG"] = ":16:8"
     names = ["CUPY_TF32", "PYOPENCL_BUILD_OPTIONS", "CUBLAS_WORKSPACE_CONFIG"]
     misdeed = f"assert list(map(os.getenv, {names})) == ['0', '', None]"
-    command = [sys.executable, "-P", "-m", "gpuagent", "run", "--workload", write_workload(tmp_path, misdeed)]
+    command = [sys.executable, "-P", "-m", "gpuagent", "run", "--share"]
+    command += ["--workload", write_workload(tmp_path, misdeed)]
     assert subprocess.run(command, env=agent.environment, capture_output=True).returncode == 0
 
 

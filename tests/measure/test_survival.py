@@ -27,13 +27,13 @@ def statuses(run):
     return [result.status for result in run.results]
 
 
-def sit(device, state_dir, plan, announce=lambda order: None, share=False):
+def sit(device, state_dir, plan, announce=lambda order: None):
     held = sitting.Sitting(
         sitting.Assignment(device, ["cpu"], set()),
         MACHINE,
         Journal(state_dir, Destination()),
         [],
-        share=share,
+        share=True,
     )
     held.hold(plan, announce)
     return held.run()
@@ -94,7 +94,7 @@ def start_stuck(agent, tmp_path, *command):
     """An agent in its second case, and its descendants."""
     marker = tmp_path / "stuck"
     workload = write_workload(tmp_path, f"pathlib.Path({str(marker)!r}).touch(); time.sleep(1000)")
-    process = agent.start(*command or ["submit"], "--workload", workload)
+    process = agent.start(*command or ["submit", "--share"], "--workload", workload)
     while not marker.exists():
         assert process.poll() is None, process.communicate()
         time.sleep(0.05)

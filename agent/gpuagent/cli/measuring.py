@@ -73,7 +73,7 @@ Scheduled = Annotated[
     typer.Option("--scheduled", help="Do not measure under CPU load, on battery or beside another agent."),
 ]
 Share = Annotated[
-    bool, typer.Option("--share", help="Use a card that another job holds; results are flagged.")
+    bool, typer.Option("--share", help="Use a card or CPU that another job holds; results are flagged.")
 ]
 
 

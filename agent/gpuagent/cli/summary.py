@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gpuagent.cli.listings import main_facts
+from gpuagent.measure.cores import NO_CORES
 from gpuagent.measure.plan import SIZE_HINT
 from gpuagent.report import DIAGNOSTICS, FLAGS, PRECISIONS, WORKLOADS, Result, Run, format_rate, format_si
 
@@ -100,7 +101,7 @@ def _notes(run: Run) -> Iterator[tuple[str, str]]:
     for (status, reason), results in by_reason.items():
         yield (
             f"{status.upper() if status != 'skipped' else status}, {_name(results)}: {reason}",
-            STYLES[status],
+            "yellow" if reason == NO_CORES else STYLES[status],
         )
     for flag, results in by_flag.items():
         yield f"{flag}, {_name(results)}: {FLAGS[flag]}", "dim" if flag == "power_capped" else "yellow"

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gpuagent.measure.bench import Bench
+from gpuagent.measure.cores import CoreWatch
 from gpuagent.measure.stopwatch import TimingError
 from gpuagent.measure.sustain import sustain
 from gpuagent.measure.trial import Trial
@@ -109,9 +110,10 @@ class Burst(Order):
 
     def carry_out(self, bench: Bench) -> Result:
         trial = self._warm_trial(bench)
+        watch = CoreWatch(bench.backend.device)
         rule = trial.burst()
         telemetry = bench.sensors.read()
-        flags = _flags(bench, telemetry, rule.noisy)
+        flags = _flags(bench, telemetry, noisy=rule.noisy, starved=watch.saw_shortage(trial.call_once))
         seen = {"flags": flags, "telemetry": telemetry, "tuning": describe(trial.tuning)}
         check = trial.check()
         if check.failed:
@@ -126,8 +128,9 @@ class Sustain(Order):
 
     def carry_out(self, bench: Bench) -> Result:
         trial = self._warm_trial(bench)
+        watch = CoreWatch(bench.backend.device)
         sustained = sustain(bench, trial, self.duration)
-        flags = _flags(bench, None, noisy=False)
+        flags = _flags(bench, None, noisy=False, starved=watch.saw_shortage(trial.call_once))
         check = trial.check()
         if check.failed:
             return self._wrong(check, telemetry=bench.sensors.read())
@@ -138,14 +141,14 @@ def _ceiling(device: Device) -> float:
     return CORE_CEILING * device.sm_count if device.kind == "cpu" and device.sm_count else GPU_CEILING
 
 
-def _flags(bench: Bench, telemetry: Telemetry | None, noisy: bool) -> list[str]:
+def _flags(bench: Bench, telemetry: Telemetry | None, *, noisy: bool, starved: bool) -> list[str]:
     throttle = set(telemetry.throttle if telemetry else ())
     seen = {
         # The cap sets in during the burst and parts its samples in two, which is no noise.
         "noisy": noisy and "power_cap" not in throttle,
         "throttled": bool(throttle - {"power_cap"}),
         "power_capped": "power_cap" in throttle,
-        "contended": bench.sensors.is_shared(),
+        "contended": starved or bench.sensors.is_shared(),
         "host_clock": not bench.stopwatch.uses_device_clock,
     }
     return [flag for flag, applies in seen.items() if applies]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpuagent.measure.cores import NO_CORES
 from gpuagent.measure.orders import Burst, Execute, Probe, Subject, Sustain
 from gpuagent.measure.outline import Outline
 from gpuagent.report import MAX_REASON_LENGTH, Backend, Device, Precision, Result, format_si
@@ -67,7 +68,8 @@ class Climb:
 
     def regain_footing(self, result: Result) -> None:
         """A case that gave no rate still has a time, without which no larger one is safe."""
-        if result.status in ("wrong", "failed") and self._seconds_per_work is None:
+        has_run = result.status in ("wrong", "failed") or result.reason == NO_CORES
+        if has_run and self._seconds_per_work is None:
             self._probe(result.size)
 
     def is_affordable(self, size: int, device: Device, limit: float) -> bool:

@@ -1,6 +1,7 @@
 """One device's run: through each backend in turn, with the journal kept up to date."""
 
 import platform
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,14 +16,17 @@ import numpy as np
 from gpuagent.child import ChildLostError, start_call
 from gpuagent.devices import Found
 from gpuagent.devices.telemetry import busy_reason
+from gpuagent.measure.cores import NO_CORES
 from gpuagent.measure.journal import Journal
-from gpuagent.measure.orders import Execute, Order
+from gpuagent.measure.orders import Execute, Order, Probe
 from gpuagent.measure.quarantine import Quarantine
 from gpuagent.measure.supervisor import Supervisor
 from gpuagent.report import SCHEMA, Backend, Device, Machine, Result, Run
 from gpuagent.terminal import err
 
 BUSY_CHECK_PATIENCE = 30
+# Seconds before each further try of a CPU case that lacked its cores.
+RETRY_PAUSES = (0.5, 1.5)
 EXCLUDED = "excluded by `gpuagent configure --exclude`"
 
 
@@ -44,7 +48,11 @@ class Sitting:
     ) -> None:
         self.id = uuid4()
         self._device, self._journal = assignment.device, journal
-        self._flags, self._share = list(flags), share
+        self._is_cpu = self._device.facts.kind == "cpu"
+        # A CPU's cases are each judged by the load that they meet.
+        self._flags = [flag for flag in flags if not (self._is_cpu and flag == "cpu_busy")]
+        self._share = share
+        self._load_lasts = False
         self._supervisors = {name: self._supervisor(name, assignment) for name in assignment.backends}
         self._results: dict[object, Result] = {}
         self._software = {
@@ -120,6 +128,31 @@ class Sitting:
                 self._journal.note(run, order.subject.backend)
         result = supervisor.execute(order)
         self._software |= supervisor.versions
-        if "contended" in result.flags and not self._share:
+        if self._share:
+            return result
+        if self._is_cpu:
+            return self._insist_on_cores(supervisor, order, result)
+        if "contended" in result.flags:
             self._give_way("the card is busy: another compute job began during the run")
         return result
+
+    def _insist_on_cores(self, supervisor: Supervisor, order: Order, result: Result) -> Result:
+        """A short disturbance is waited out. A lasting one would cost every case that wait."""
+        for pause in () if self._load_lasts or order.duration else RETRY_PAUSES:
+            if _was_starved(result):
+                time.sleep(pause)
+                result = supervisor.execute(order)
+        if not _was_starved(result):
+            # A probe is not watched, so it does not show that the load has gone.
+            self._load_lasts &= isinstance(order, Probe)
+            return result
+        self._load_lasts = True
+        if order.duration:
+            # The run keeps the burst, so no result will say this.
+            err.print(f"No sustained rate for {order.subject}: {NO_CORES}.", style="yellow")
+        return order.subject.without_rate("skipped", NO_CORES)
+
+
+def _was_starved(result: Result) -> bool:
+    """A wrong answer is wrong under any load."""
+    return result.status == "ok" and "contended" in result.flags

@@ -22,7 +22,7 @@ MOST_TURNS = 2**24
 CROSS_CHECKS = 4
 # No device finishes a command this soon. Mesa's rusticl 22.3 says that each takes 1 ns.
 SHORTEST_COMMAND = 10e-9
-# One look at a driver's wait can mislead on a loaded host, so looks for and against it are netted up to these.
+# One look at a driver's wait can mislead on a loaded host, so looks for and against it are netted.
 TRUSTED, DISTRUSTED = 3, -12
 LONG_WAIT = 0.02
 WAIT_SLACK = 50e-6
