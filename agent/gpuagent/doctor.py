@@ -1,21 +1,14 @@
 """Finds what keeps this machine from measuring and reporting, and says how to fix it."""
 
-import importlib.metadata
-import importlib.util
-import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from gpuagent.child import ChildLostError, start_call
 from gpuagent.delivery import connect
 from gpuagent.devices import Found
 from gpuagent.devices.advice import why_no_gpu
-from gpuagent.devices.cuda_packages import broken_by, in_the_way_of
-from gpuagent.devices.cupy_choice import WHEELS, Wheel, choose_wheel, is_too_old
+from gpuagent.devices.cupy_choice import is_too_old
 from gpuagent.devices.discovery import identify
 from gpuagent.devices.survey import Survey
 from gpuagent.errors import AgentError
@@ -25,7 +18,6 @@ from gpuagent.outbox import Outbox
 from gpuagent.report import Backend
 from gpuagent.settings import Settings
 from gpuagent.smoke_test import Level, try_route
-from gpuagent.terminal import err
 
 TRIAL_DEADLINE = 90.0
 
@@ -95,50 +87,3 @@ def _examine_outbox(outbox: Outbox) -> Iterator[Observation]:
         yield Observation("note", "Outbox", f"{queued} queued. `gpuagent outbox --send` sends them.")
     if aside := len(outbox.aside()):
         yield Observation("problem", "Outbox", f"{aside} set aside. `gpuagent outbox` says why.")
-
-
-def install_cupy(survey: Survey) -> bool:
-    """Leave this environment with the one CuPy that suits the cards. Says whether anything was installed."""
-    wheel, installed = survey.wheel, survey.cupy_packages
-    if wheel is None or installed == ["cupy"] or (installed == [wheel.package] and not survey.cupy_problem):
-        return False
-    wheel = _harmless_choice(wheel, survey)
-    err.print(f"Installing {wheel.package} for this machine's cards. It may be a download of over 1 GB.")
-    wrong_cupy = installed if installed != [wheel.package] else []
-    if unwanted := [*wrong_cupy, *in_the_way_of(wheel)]:
-        _pip("uninstall", *unwanted)
-    _pip("install", *requirements_of(wheel))
-    importlib.invalidate_caches()
-    return True
-
-
-def _harmless_choice(best: Wheel, survey: Survey) -> Wheel:
-    """A CuPy as good as `best` that breaks none of the user's other packages."""
-    if not (victims := broken_by(best)):
-        return best
-    harmless = [wheel.package for wheel in WHEELS if wheel.extra != "cuda11" and not broken_by(wheel)]
-    other = choose_wheel(survey.capabilities, survey.cuda_version, harmless)
-    if other and other.package in harmless:
-        return other
-    raise AgentError(
-        f"The cards need {best.package}, which would break {', '.join(victims)} in this environment: "
-        "they use different versions of CUDA. Nothing was changed. Make a new environment with "
-        "`python -m venv`, install gpuboard in it, and run `gpuagent doctor --install-cupy` there."
-    )
-
-
-def requirements_of(wheel: Wheel) -> list[str]:
-    """The extra's own requirements. Asking an index for gpuboard[extra] would find a stranger's package."""
-    declared = (line.partition(";") for line in importlib.metadata.requires("gpuboard") or ())
-    return [requirement.strip() for requirement, _, marker in declared if wheel.extra in marker]
-
-
-def _pip(action: Literal["install", "uninstall"], *packages: str) -> None:
-    if importlib.util.find_spec("pip"):
-        command = [sys.executable, "-m", "pip", action, *(["--yes"] if action == "uninstall" else [])]
-    elif uv := shutil.which("uv"):
-        command = [uv, "pip", action, "--python", sys.executable]
-    else:
-        raise AgentError(f"Neither pip nor uv is here. With your installer, {action} {' '.join(packages)}")
-    if subprocess.run([*command, *packages], stdout=sys.stderr).returncode:
-        raise AgentError(f"Could not {action} {' '.join(packages)}; the installer's message is above.")

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuagent import doctor
+from gpuagent import doctor, installer
 from gpuagent.devices import advice
 from gpuagent.devices.cupy_choice import WHEELS, choose_wheel
 from gpuagent.devices.discovery import identify
@@ -49,7 +49,7 @@ def test_card_and_driver_choose_the_cupy_together(capabilities, cuda_version, ex
 
 @pytest.mark.parametrize("wheel", WHEELS, ids=lambda wheel: wheel.extra)
 def test_each_choice_is_an_extra_of_the_package(wheel):
-    assert doctor.requirements_of(wheel)[0].startswith(wheel.package)
+    assert installer.requirements_of(wheel.extra)[0].startswith(wheel.package)
 
 
 @pytest.mark.parametrize(
@@ -124,8 +124,8 @@ def test_a_reason_names_no_home_folder(path):
 )
 def test_installing_cupy_first_removes_the_wrong_one(monkeypatch, installed, problem, actions):
     asked = []
-    monkeypatch.setattr(doctor, "_pip", lambda action, first, *_: asked.append(f"{action} {first[:12]}"))
-    assert doctor.install_cupy(
+    monkeypatch.setattr(installer, "_pip", lambda action, first, *_: asked.append(f"{action} {first[:12]}"))
+    assert installer.install_cupy(
         nvidia_machine([GTX_960M], cupy_packages=installed, cupy_problem=problem)
     ) == bool(actions)
     assert asked == actions
@@ -155,7 +155,7 @@ def environment(tmp_path, monkeypatch):
             write_tree(tmp_path, {f"{name.replace('-', '_')}-{version}.dist-info/METADATA": "\n".join(lines)})
         monkeypatch.setattr(metadata, "distributions", partial(metadata.distributions, path=[str(tmp_path)]))
         asked = {}
-        monkeypatch.setattr(doctor, "_pip", lambda action, *names: asked.update({action: set(names)}))
+        monkeypatch.setattr(installer, "_pip", lambda action, *names: asked.update({action: set(names)}))
         return asked
 
     return install
@@ -163,10 +163,10 @@ def environment(tmp_path, monkeypatch):
 
 def test_cuda_13s_libraries_go_with_its_cupy(environment):
     asked = environment(CUDA_13)
-    assert doctor.install_cupy(nvidia_machine([GTX_960M]))
+    assert installer.install_cupy(nvidia_machine([GTX_960M]))
     libraries = {"nvidia-cuda-nvrtc", "nvidia-cublas", "cuda-toolkit", "cuda-bindings"}
     assert asked["uninstall"] == {"cupy-cuda13x", *libraries}
-    assert asked["install"] == set(doctor.requirements_of(WHEELS[1]))
+    assert asked["install"] == set(installer.requirements_of("cuda12"))
 
 
 def test_libraries_that_an_earlier_swap_left_are_noticed_and_removed(environment, monkeypatch):
@@ -179,21 +179,21 @@ def test_libraries_that_an_earlier_swap_left_are_noticed_and_removed(environment
     survey = nvidia_machine([GTX_960M], cupy_packages=["cupy-cuda12x"], cupy_problem=load_cupy().problem)
     assert "--install-cupy" in gpus(survey)[0].missing["cuda"]
     asked = environment({"nvidia-cuda-nvrtc 13.5.79": [], "nvidia-cuda-nvrtc-cu12 12.9.86": []})
-    assert doctor.install_cupy(survey)
+    assert installer.install_cupy(survey)
     assert asked["uninstall"] == {"nvidia-cuda-nvrtc"}
 
 
 def test_nothing_is_changed_that_another_package_needs(environment):
     asked = environment(CUDA_13 | TORCH_FOR_13)
     with pytest.raises(AgentError, match=r"break torch .*python -m venv"):
-        doctor.install_cupy(nvidia_machine([GTX_960M]))
+        installer.install_cupy(nvidia_machine([GTX_960M]))
     assert asked == {}
 
 
 def test_of_two_that_suit_the_cupy_that_lives_with_other_packages_is_chosen(environment):
     asked = environment(TORCH_FOR_12)
-    assert doctor.install_cupy(nvidia_machine([nvidia_card()], cupy_packages=[]))
-    assert asked == {"install": set(doctor.requirements_of(WHEELS[1]))}
+    assert installer.install_cupy(nvidia_machine([nvidia_card()], cupy_packages=[]))
+    assert asked == {"install": set(installer.requirements_of("cuda12"))}
 
 
 OLD_POCL = {"type": 2, "version": "OpenCL 3.0 PoCL HSTR: pthread-x86_64-unknown-linux-gnu-generic"}

@@ -79,12 +79,13 @@ def doctor(
 ) -> None:
     """Say why a card or the server is out of reach, and the fix."""
     from gpuagent import doctor as diagnosis
+    from gpuagent import installer
     from gpuagent.devices.survey import take_survey
     from gpuagent.settings import load_settings
     from gpuagent.terminal import one_line, out
 
     settings, survey = load_settings(), take_survey()
-    if install_cupy and diagnosis.install_cupy(survey):
+    if install_cupy and installer.install_cupy(survey):
         survey = take_survey()
     code = Exit.DONE
     for seen in diagnosis.examine(settings, survey):

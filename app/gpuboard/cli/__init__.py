@@ -2,7 +2,6 @@
 
 import sys
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -41,12 +40,17 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    if find_spec("sqlalchemy") is None or find_spec("fastapi_offline") is None:
-        raise Problem(500, "Only the agent is installed. In the checkout, run: pip install '.[server]'")
+    if context.invoked_subcommand != "start" and not start.has_server():
+        raise Problem(
+            500,
+            "Only the agent is installed. `gpuboard start` adds the server, and so does installing "
+            "the same wheel or folder again with the extra [server].",
+        )
 
 
 def main() -> None:

@@ -11,6 +11,8 @@ import sysconfig
 import time
 import webbrowser
 from collections.abc import Iterator
+from importlib import invalidate_caches
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -38,6 +40,8 @@ def start(
     Only this machine can reach the dashboard. Other options, such as --quick, go to `gpuagent run`.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not has_server():
+        _install_server()
     _forget_lab_settings()
     port = _free_port(port)
     url = f"http://{HOST}:{port}"
@@ -45,7 +49,7 @@ def start(
     with contextlib.suppress(KeyboardInterrupt), _running(serve) as server:
         _wait_until_listening(server, port)
         token = _create_token()
-        subprocess.run([*MODULE, "gpuagent.first_run", url], input=token.encode())
+        subprocess.run([*MODULE, "gpuagent.first_run", "prepare", url], input=token.encode())
         _measure(url, token, context.args)
         if not shutil.which("gpuagent"):
             typer.echo(
@@ -55,6 +59,16 @@ def start(
         if not no_browser and _has_a_screen():
             webbrowser.open(url)
         raise typer.Exit(_wait(server))
+
+
+def has_server() -> bool:
+    return all(map(find_spec, ("sqlalchemy", "fastapi_offline")))
+
+
+def _install_server() -> None:
+    if failed := subprocess.run([*MODULE, "gpuagent.first_run", "install-server"]).returncode:
+        raise typer.Exit(failed)
+    invalidate_caches()
 
 
 def _forget_lab_settings() -> None:
