@@ -26,6 +26,7 @@ from gpuagent.workloads.registry import BUILT_IN
 
 DOUBLING = (256, 512, 1024, 2048, 4096, 8192)
 GEMM_SIZES = tuple(sorted((*DOUBLING, 1000, 3000, 4000)))
+OTHER_FFT_SIZES = (1000, 3000, 4000, 16384)
 
 
 def median_seconds(bench: Bench, workload: Workload, precision: Precision, size: int) -> float:
@@ -149,6 +150,12 @@ def main() -> None:
     tables = {
         "OpenCL GEMM against CLBlast": sitting.versus(bracketed, bracketed, peers.ClBlast(), GEMM_SIZES),
         "OpenCL FFT against VkFFT": sitting.versus(bracketed, bracketed, peers.VkFft(), DOUBLING),
+        "OpenCL FFT at other sizes against VkFFT": sitting.versus(
+            bracketed, bracketed, peers.VkFft(), OTHER_FFT_SIZES
+        ),
+        "OpenCL FFT at other sizes against cuFFT": sitting.versus(
+            opencl, cuda, BUILT_IN["fft"], OTHER_FFT_SIZES
+        ),
         "CUDA π against fused cuRAND": sitting.versus(cuda, cuda, peers.FusedCurand(), [2**32]),
         "OpenCL π against fused cuRAND": sitting.versus(opencl, cuda, peers.FusedCurand(), [2**32]),
         "CUDA π against array-style CuPy": sitting.versus(cuda, cuda, peers.ArrayStylePi(), [2**28]),

@@ -1,15 +1,22 @@
 // One pass of a forward 2-D FFT of an N×N complex matrix: transforms of LENGTH points, LANES of them a
-// work-group. Each thread keeps POINTS points in registers, and the Stockham stages of radix POINTS
-// exchange them through local memory, in PARTS slices of each number where it does not hold them whole.
+// work-group. THREADS threads share a transform. Each keeps up to POINTS points in registers, and the Stockham
+// stages exchange them through local memory, in PARTS slices of each number where it does not hold them whole.
 //
-// A column transform too long for one group is split as N = FIRST × SECOND. Its first step takes rows
-// i·SECOND + j over i and leaves output k, twiddled, in row j·FIRST + k; the second then works in place.
-// PASS is ROWS, SPLIT (that first step) or COLUMNS. A ROWS pass does a first step of FOLD rows as it loads.
+// The ROWS pass comes first and does all the reordering, so that the passes over columns work in place.
+// - A column too long for one group takes two steps, N = FIRST × SECOND. Row i·SECOND + j moves to row
+//   j·FIRST + i. The first step goes over i, in a SPLIT pass or, if FOLD, as the ROWS pass loads. The COLUMNS
+//   pass goes over j.
+// - A row too long for one group is dealt into PIECES, which are transformed apart and stored side by side.
+//   The last stage of the COLUMNS pass joins them.
+//
+// EACH_STAGE(DO) expands to DO(stage, radix, done, next radix) for each stage. Before a stage, transforms of
+// `done` points are complete. Stages are macros because points stay in registers only if every loop unrolls, and
+// some compilers give up on a loop whose bound is a function's argument.
 
 #define ROWS 0
 #define SPLIT 1
 #define COLUMNS 2
-#define THREADS (LENGTH / POINTS)
+#define WIDTH (N / PIECES)
 #define UNROLLED _Pragma("unroll") for
 
 typedef real2 number;
@@ -17,155 +24,199 @@ typedef real2 number;
 #define SLICE(bits, part) ((WORD *)&(bits))[part]
 
 #if FP64
-#define LITERAL(x) x
 typedef uint4 number_bits;
 #define as_bits as_uint4
 #define as_number as_double2
 #else
-#define LITERAL(x) x##f
 typedef uint2 number_bits;
 #define as_bits as_uint2
 #define as_number as_float2
 #endif
 
+// The real and imaginary parts of exp(-2πik/radix), by stage and k.
+__constant real turns[STAGES][2 * POINTS] = TURNS;
+#define TURN(stage, k) (number)(turns[stage][2 * (k)], turns[stage][2 * (k) + 1])
+
 INLINE number times(number a, number b) {
     return (number)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
 }
 
-// cos(2πk/32) for k from 0 to 8.
-INLINE real cosine(int k) {
-    return k == 0   ? LITERAL(1.0)
-           : k == 1 ? LITERAL(0.98078528040323044913)
-           : k == 2 ? LITERAL(0.92387953251128675613)
-           : k == 3 ? LITERAL(0.83146961230254523708)
-           : k == 4 ? LITERAL(0.70710678118654752440)
-           : k == 5 ? LITERAL(0.55557023301960222474)
-           : k == 6 ? LITERAL(0.38268343236508977173)
-           : k == 7 ? LITERAL(0.19509032201612826785)
-                    : LITERAL(0.0);
+INLINE number times_i(number a) { return (number)(-a.y, a.x); }
+
+// Transforms u[0] to u[prime - 1]. For an odd prime, points q and prime - q share their products.
+INLINE void transform_prime(number *u, const int prime, const int stage, const int radix) {
+    const number first = u[0];
+    if (prime == 2) {
+        u[0] = first + u[1];
+        u[1] = first - u[1];
+        return;
+    }
+    number sums[4], differences[4];
+    UNROLLED (int q = 1; q < 4; q++) {
+        if (2 * q > prime) continue;
+        sums[q] = u[q] + u[prime - q];
+        differences[q] = u[q] - u[prime - q];
+        u[0] += sums[q];
+    }
+    UNROLLED (int k = 1; k < 4; k++) {
+        if (2 * k > prime) continue;
+        number even = first, odd;
+        UNROLLED (int q = 1; q < 4; q++) {
+            if (2 * q > prime) continue;
+            const number turn = TURN(stage, q * k % prime * (radix / prime));
+            even += sums[q] * turn.x;
+            odd = q == 1 ? differences[q] * turn.y : differences[q] * turn.y + odd;
+        }
+        u[k] = even + times_i(odd);
+        u[prime - k] = even - times_i(odd);
+    }
 }
 
-// a·exp(-2πik/32) for k below 16. Unrolling makes k a constant.
-INLINE number turn(number a, int k) {
-    if (k >= 8) a = (number)(a.y, -a.x);
-    k %= 8;
-    return k == 0 ? a : times(a, (number)(cosine(k), -cosine(8 - k)));
+// a·exp(-2πik/radix)
+INLINE number turned(number a, int k, const int stage, const int radix) {
+    if (radix % 4 == 0 && k >= radix / 4) a = -times_i(a), k -= radix / 4;
+    return k == 0 ? a : times(a, TURN(stage, k));
 }
 
-INLINE int reversed(int r, int radix) {
-    return ((r & 1) << 4 | (r & 2) << 2 | (r & 4) | (r & 8) >> 2 | (r & 16) >> 4) / (32 / radix);
+// Stockham's order: where butterfly i leaves its first output. The others follow `done` apart.
+#define PLACE(i, radix, done) ((i) / (done) * (done) * (radix) + (i) % (done))
+#define SMALLEST_FACTOR(n) ((n) % 2 == 0 ? 2 : (n) % 3 == 0 ? 3 : (n) % 5 == 0 ? 5 : (n) % 7 == 0 ? 7 : 1)
+
+// A butterfly is itself a Stockham transform, in registers, with a level for each prime factor of its radix.
+#define LEVEL(x, stage, radix, done)                                                          \
+    if (done < radix) {                                                                       \
+        enum { PRIME = SMALLEST_FACTOR(radix / done), COUNT = radix / PRIME };                \
+        number u[7], y[radix];                                                                \
+        UNROLLED (int i = 0; i < COUNT; i++) {                                                \
+            UNROLLED (int q = 0; q < PRIME; q++)                                              \
+                u[q] = turned(x[i + q * COUNT], i % done * q * (COUNT / done), stage, radix); \
+            transform_prime(u, PRIME, stage, radix);                                          \
+            UNROLLED (int q = 0; q < PRIME; q++) y[PLACE(i, PRIME, done) + q * done] = u[q];  \
+        }                                                                                     \
+        UNROLLED (int r = 0; r < radix; r++) x[r] = y[r];                                     \
+    }
+
+// A radix is below 64, so it has at most five levels.
+#define AFTER(done, radix) (done * SMALLEST_FACTOR(radix / done))
+#define BUTTERFLY(x, stage, radix)                                                                      \
+    enum { D1 = AFTER(1, radix), D2 = AFTER(D1, radix), D3 = AFTER(D2, radix), D4 = AFTER(D3, radix) }; \
+    LEVEL(x, stage, radix, 1)                                                                           \
+    LEVEL(x, stage, radix, D1)                                                                          \
+    LEVEL(x, stage, radix, D2)                                                                          \
+    LEVEL(x, stage, radix, D3)                                                                          \
+    LEVEL(x, stage, radix, D4)
+
+// Thread t does butterflies t + b·THREADS of a stage, where there are that many. Their point r is v[b·radix + r].
+#define EACH_BUTTERFLY(radix)                                               \
+    UNROLLED (int b = 0; b < (LENGTH / radix + THREADS - 1) / THREADS; b++) \
+        if ((b + 1) * THREADS <= LENGTH / radix || t + b * THREADS < LENGTH / radix)
+#define EACH_POINT(radix) EACH_BUTTERFLY(radix) UNROLLED (int r = 0; r < radix; r++)
+
+// Point r is twiddled by the r-th power of a root. Products of a few tabulated powers cost less than scattered
+// loads of them all.
+#define IS_TABULATED(r) (r == 1 || r == 4 || r == 16)
+#define JOINS_PIECES(stage) (PASS == COLUMNS && PIECES > 1 && stage == STAGES - 1)
+#define FETCH_TWIDDLES(stage, radix, done, next)                                                                  \
+    if (stage > 0) EACH_POINT(radix) {                                                                            \
+        const uint root = JOINS_PIECES(stage) ? column % WIDTH : (t + b * THREADS) % done * (N / (done * radix)); \
+        if (IS_TABULATED(r)) twiddles[stage][b * radix + r] = roots[root * r];                                    \
+    }
+
+INLINE number twiddled(number a, number *powers, const int r) {
+    const int high = r >= 32 ? 32 : r >= 16 ? 16 : r >= 8 ? 8 : r >= 4 ? 4 : r >= 2 ? 2 : 1;
+    if (!IS_TABULATED(r))
+        powers[r] = r == high ? times(powers[r / 2], powers[r / 2]) : times(powers[high], powers[r - high]);
+    return times(a, powers[r]);
 }
 
-// Padding after every POINTS slots keeps the strided stores off each other's banks.
-#define PADDED(position) ((position) + PAD * ((position) / POINTS))
+// Padding keeps the first stage's strided stores off each other's banks.
+#define PADDED(position) ((position) + PAD * ((position) / FIRST_RADIX))
+#define LANE_STEP (PASS == ROWS ? PADDED(LENGTH) : 1)
+#define SLOT_STEP (PASS == ROWS ? 1 : LANES)
+#define SLOT(start, offset) (slots + lane * LANE_STEP + PADDED(start) * SLOT_STEP)[PADDED(offset) * SLOT_STEP]
+// In place, other threads overwrite what this one has loaded.
+#define FENCES (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+
+#define EXCHANGE(radix, done, next)                                                                               \
+    number_bits bits[POINTS];                                                                                     \
+    UNROLLED (int e = 0; e < POINTS; e++) bits[e] = as_bits(v[e]);                                                \
+    UNROLLED (int part = 0; part < PARTS; part++) {                                                               \
+        if (done > 1 || part > 0) barrier(FENCES);                                                                \
+        EACH_POINT(radix) SLOT(PLACE(t + b * THREADS, radix, done), r * done) = SLICE(bits[b * radix + r], part); \
+        barrier(FENCES);                                                                                          \
+        EACH_POINT(next) SLICE(bits[b * next + r], part) = SLOT(t + b * THREADS, r * (LENGTH / next));            \
+    }                                                                                                             \
+    UNROLLED (int e = 0; e < POINTS; e++) v[e] = as_number(bits[e]);
+
+#define STAGE(stage, radix, done, next)                                                                            \
+    if (!EARLY_TWIDDLES) FETCH_TWIDDLES(stage, radix, done, next)                                                  \
+    EACH_BUTTERFLY(radix) {                                                                                        \
+        number *x = v + b * radix;                                                                                 \
+        if (stage > 0) UNROLLED (int r = 1; r < radix; r++) x[r] = twiddled(x[r], twiddles[stage] + b * radix, r); \
+        BUTTERFLY(x, stage, radix)                                                                                 \
+    }                                                                                                              \
+    if (stage < STAGES - 1) {                                                                                      \
+        EXCHANGE(radix, done, next)                                                                                \
+    }
+
+// Point r of a thread's butterfly b, as the first stage loads it and as the last stores it. Constant offsets are
+// kept apart from the thread's own, so that they cost no instruction.
 #if PASS == ROWS
-#define SLOT(position) (lane * PADDED(LENGTH) + PADDED(position))
-#define SLOT_STEP 1
+#define SOURCE(b, r) (in + t * PIECES)[(b * THREADS + r * (LENGTH / FIRST_RADIX)) * PIECES]
+#define TARGET(b, r) (out + t)[b * THREADS + r * (LENGTH / LAST_RADIX)]
 #else
-#define SLOT(position) (PADDED(position) * LANES + lane)
-#define SLOT_STEP LANES
+#define DOWN ((size_t)N * (PASS == SPLIT ? 1 : FIRST))
+#define OFFSET(position) ((position) / PIECES * DOWN + (position) % PIECES * WIDTH)
+#define SOURCE(b, r) (in + OFFSET(t + b * THREADS))[OFFSET(r * (LENGTH / FIRST_RADIX))]
+#define TARGET(b, r) (out + t * DOWN)[b * THREADS * DOWN + r * (PIECES > 1 ? WIDTH : LENGTH / LAST_RADIX * DOWN)]
 #endif
-
-// Before each stage, v[e] is point t + e·THREADS, and transforms of DONE points are complete.
-#define DONE(stage) (1 << (stage) * LOG_POINTS)
-#define RADIX(stage) ((stage) == STAGES - 1 ? LENGTH / DONE(stage) : POINTS)
-
-INLINE number twiddle_of(__global const number *roots, const uint t, const int stage, const int e) {
-    const int butterflies = POINTS / RADIX(stage);
-    return roots[(t + e % butterflies * THREADS) % DONE(stage) * (e / butterflies) * (N / (DONE(stage) * RADIX(stage)))];
-}
 
 // With `restrict` on the roots, the compiler would sink their early loads back behind the barriers.
-__kernel void fft(__global const number *in, __global number *out, __global const number *roots) {
-    __local WORD exchange[PADDED(LENGTH) * LANES];
-    const uint id = get_local_id(0), group = get_group_id(0);
-    number v[POINTS];
+__kernel void fft(__global const number *in, __global number *out, __global const number *roots,
+                  const uint first_group) {
+    __local WORD slots[PADDED(LENGTH) * LANES];
+    const uint id = get_local_id(0), group = first_group + get_group_id(0);
+    number v[POINTS], twiddles[STAGES][POINTS];
 
 #if PASS == ROWS
-    const uint lane = id / THREADS, t = id % THREADS, row = group * LANES + lane;
-    in += (size_t)(row / FOLD) * N + t;
-    out += (size_t)row * N + t;
-    const size_t out_step = THREADS;
-    UNROLLED (int e = 0; e < POINTS; e++) v[e] = in[e * THREADS];
-#if FOLD > 1
-    // The FOLD groups that need the same rows run together, so the cache serves all but one of them.
-    UNROLLED (int i = 1; i < FOLD; i++) {
-        const number weight = roots[i * (row % FOLD) % FOLD * (N / FOLD)];
-        UNROLLED (int e = 0; e < POINTS; e++) v[e] += times(in[(size_t)i * (N / FOLD) * N + e * THREADS], weight);
-    }
-    const number twiddle = roots[row / FOLD * (row % FOLD)];
-    UNROLLED (int e = 0; e < POINTS; e++) v[e] = times(v[e], twiddle);
-#endif
+    const uint lane = id / THREADS, t = id % THREADS, piece = group * LANES + lane, column = 0;
+    const uint j = piece / PIECES / FIRST, i = piece / PIECES % FIRST;
+    const bool is_inside = N * PIECES % LANES == 0 || piece < N * PIECES;
+    in += (size_t)(FOLD ? j : i * (N / FIRST) + j) * N + piece % PIECES;
+    out += (size_t)piece * LENGTH;
 #else
-    const uint lane = id % LANES, t = id / LANES;
-    const uint column = group % (N / LANES) * LANES + lane, j = group / (N / LANES);
-    const size_t in_step = (size_t)THREADS * (N / LENGTH) * N;
-    in += (size_t)(t * (N / LENGTH) + j) * N + column;
-    out += (size_t)(PASS == SPLIT ? j * LENGTH + t : t * (N / LENGTH) + j) * N + column;
-    const size_t out_step = PASS == SPLIT ? (size_t)THREADS * N : in_step;
-    UNROLLED (int e = 0; e < POINTS; e++) v[e] = in[e * in_step];
+    const uint lane = id % LANES, t = id / LANES, groups_across = (WIDTH + LANES - 1) / LANES;
+    const uint column = group % groups_across * LANES + lane, j = group / groups_across;
+    const bool is_inside = WIDTH % LANES == 0 || column < WIDTH;
+    const size_t start = (size_t)(PASS == SPLIT ? j * FIRST : j) * N + column;
+    in += start;
+    out += start;
 #endif
+
+    if (is_inside) {
+        EACH_POINT(FIRST_RADIX) v[b * FIRST_RADIX + r] = SOURCE(b, r);
+#if FOLD
+        // The FIRST groups that need the same rows run together, so the cache serves all but one of them.
+        UNROLLED (int other = 1; other < FIRST; other++) {
+            const number weight = roots[other * i % FIRST * (N / FIRST)];
+            in += (size_t)(N / FIRST) * N;
+            EACH_POINT(FIRST_RADIX) v[b * FIRST_RADIX + r] += times(SOURCE(b, r), weight);
+        }
+        const number twiddle = roots[j * i];
+        EACH_POINT(FIRST_RADIX) v[b * FIRST_RADIX + r] = times(v[b * FIRST_RADIX + r], twiddle);
+#endif
+    }
 
 #if EARLY_TWIDDLES
-    // Where registers allow, fetched with the points, so that no stage waits for memory. Unused ones cost nothing.
-    number twiddles[STAGES][POINTS];
-    UNROLLED (int stage = 1; stage < STAGES; stage++)
-        UNROLLED (int e = 0; e < POINTS; e++) twiddles[stage][e] = twiddle_of(roots, t, stage, e);
-#define TWIDDLE(stage, e) twiddles[stage][e]
-#else
-#define TWIDDLE(stage, e) twiddle_of(roots, t, stage, e)
+    // Where registers allow, fetched with the points, so that no stage waits for memory.
+    EACH_STAGE(FETCH_TWIDDLES)
 #endif
+    EACH_STAGE(STAGE)
 
-    UNROLLED (int stage = 0; stage < STAGES; stage++) {
-        const int done = DONE(stage), radix = RADIX(stage), butterflies = POINTS / radix;
-
-        if (stage > 0) {
-            number w[POINTS];
-            UNROLLED (int e = 0; e < POINTS; e++) {
-                const int b = e % butterflies, r = e / butterflies;
-                const int high = r >= 16 ? 16 : r >= 8 ? 8 : r >= 4 ? 4 : r >= 2 ? 2 : 1;
-                if (r == 0) continue;
-                // Products of a few tabulated powers cost less than scattered loads of them all.
-                if (r == 1 || r == 4 || r == 16)
-                    w[e] = TWIDDLE(stage, e);
-                else if (r == high)
-                    w[e] = times(w[b + r / 2 * butterflies], w[b + r / 2 * butterflies]);
-                else
-                    w[e] = times(w[b + high * butterflies], w[e - high * butterflies]);
-                v[e] = times(v[e], w[e]);
-            }
-        }
-
-        UNROLLED (int level = LOG_POINTS - 1; level >= 0; level--) {
-            const int span = 1 << level;
-            UNROLLED (int e = 0; e < POINTS; e++) {
-                if (span < butterflies || (e & span)) continue;
-                const number difference = v[e] - v[e | span];
-                v[e] += v[e | span];
-                v[e | span] = turn(difference, e % span / butterflies * butterflies * 16 / span);
-            }
-        }
-
-        number_bits x[POINTS];
-        UNROLLED (int e = 0; e < POINTS; e++)
-            x[e] = as_bits(v[e % butterflies + reversed(e / butterflies, radix) * butterflies]);
-
-        if (stage < STAGES - 1) {
-            const uint to = SLOT(t / done * done * POINTS + t % done), from = SLOT(t);
-            UNROLLED (int part = 0; part < PARTS; part++) {
-                if (stage > 0 || part > 0) barrier(CLK_LOCAL_MEM_FENCE);
-                UNROLLED (int e = 0; e < POINTS; e++) exchange[to + PADDED(e * done) * SLOT_STEP] = SLICE(x[e], part);
-                barrier(CLK_LOCAL_MEM_FENCE);
-                UNROLLED (int e = 0; e < POINTS; e++) SLICE(x[e], part) = exchange[from + PADDED(e * THREADS) * SLOT_STEP];
-            }
-        }
-        UNROLLED (int e = 0; e < POINTS; e++) v[e] = as_number(x[e]);
-    }
-
-    UNROLLED (int e = 0; e < POINTS; e++) {
-#if PASS == SPLIT
-        v[e] = times(v[e], roots[j * (t + e * THREADS)]);
-#endif
-        out[e * out_step] = v[e];
+    if (!is_inside) return;
+    EACH_POINT(LAST_RADIX) {
+        number point = v[b * LAST_RADIX + r];
+        if (PASS == SPLIT) point = times(point, roots[j * (t + b * THREADS + r * (LENGTH / LAST_RADIX))]);
+        TARGET(b, r) = point;
     }
 }

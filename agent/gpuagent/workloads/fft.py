@@ -8,8 +8,11 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
 from gpuagent.workloads import OWN_KERNEL, Array, BuiltIn, Call, Case, Checker, Tuning, kernel_source
-from gpuagent.workloads.fft_plan import Plan, plans
+from gpuagent.workloads.fft_plan import Plan, is_smooth, nearest_sizes, plans
 from gpuagent.workloads.host import Cores, probe_vector, project, projection_checker
+
+# Enough to cut the slowest card's largest transform into launches that a watchdog lets through.
+PARTS_A_PASS = 16
 
 
 def _complex(case: Case) -> np.dtype[Any]:
@@ -36,8 +39,11 @@ class Fft(BuiltIn):
             raise UnsupportedError("an FFT needs N of 2 or more")
         if backend.name != "opencl":
             return [{}]
-        if case.size.bit_count() != 1:
-            raise UnsupportedError("the OpenCL FFT needs N to be a power of two")
+        if not is_smooth(case.size):
+            below, above = nearest_sizes(case.size)
+            raise UnsupportedError(
+                f"the OpenCL FFT needs an N with no prime factor above 7; the nearest are {below} and {above}"
+            )
         return [plan._asdict() for plan in plans(case.size, _complex(case).itemsize, backend.limits)]
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
@@ -51,17 +57,24 @@ class Fft(BuiltIn):
         roots = backend.keep(
             "roots", lambda: backend.upload(np.exp(-2j * np.pi / n * np.arange(n)).astype(dtype))
         )
-        launches = []
-        for step in plan.passes(n):
-            defines = step.defines(n, dtype.itemsize, backend.limits) or {}
-            kernel = backend.kernel(self.source, "fft", step.threads, case.precision, **defines)
-            launches.append((kernel, step.groups(n)))
+        passes = plan.passes(n)
+        kernels = [
+            backend.kernel(
+                self.source,
+                "fft",
+                step.group_size,
+                case.precision,
+                **step.defines(dtype.itemsize, backend.limits),
+            )
+            for step in passes
+        ]
 
-        def launch(_: range) -> None:
-            for index, (kernel, groups) in enumerate(launches):
-                kernel(groups, target if index else source, target, roots)
+        def launch(parts: range) -> None:
+            for index, (step, kernel) in enumerate(zip(passes, kernels, strict=True)):
+                if groups := _groups_in(parts, index, step.groups):
+                    kernel(len(groups), target if index else source, target, roots, np.uint32(groups.start))
 
-        return Call(launch)
+        return Call(launch, parts=PARTS_A_PASS * len(passes))
 
     def checker(self, case: Case, *inputs: HostArray) -> Checker:
         # Y = F·X·F with F symmetric, so Y·v = F·(X·(F·v)): two 1-D transforms check the whole of Y.
@@ -69,6 +82,12 @@ class Fft(BuiltIn):
         expected = np.fft.fft(project(inputs[0], np.fft.fft(probe)))
         tolerance = 32 * (math.log2(case.size) + 1) * case.roundoff
         return projection_checker(probe, expected, case.size * math.sqrt(2 / 3), tolerance)
+
+
+def _groups_in(parts: range, pass_index: int, groups: int) -> range:
+    """Which of a pass's groups lie in these parts of the call."""
+    start, stop = (part * groups // PARTS_A_PASS - pass_index * groups for part in (parts.start, parts.stop))
+    return range(max(start, 0), min(stop, groups))
 
 
 def _bind_cufft(backend: Backend, source: DeviceArray, target: DeviceArray) -> Call:

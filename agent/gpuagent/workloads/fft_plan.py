@@ -1,100 +1,136 @@
-"""Which passes of fft.cl make up a 2-D transform, and the shape of each on a given device."""
+"""Which passes of fft.cl make up a 2-D transform, and which such plans to race on a device."""
 
-from dataclasses import dataclass
-from enum import IntEnum
+import math
+from collections.abc import Iterable, Iterator
+from itertools import count, islice, product
 from typing import NamedTuple
 
 from gpuagent.backends import Limits
-from gpuagent.workloads import ceil_div
+from gpuagent.workloads.fft_pass import MAX_FOLD, Kind, Pass, stages
 
-WORDS = {4: "uint", 8: "uint2", 16: "uint4"}
+PRIMES = (2, 3, 5, 7)
+# The pieces of a row are joined by one butterfly, and fft.cl has none larger.
+MAX_PIECES = 63
+# Fewer threads than this do not fill a GPU's scheduler, so short rows share a group.
+ROW_THREADS = 64
+MODEST_GROUP = 256
+# What a thread may hold: a butterfly of the largest prime at least.
+POINTS = range(max(PRIMES), 33)
+# Shorter columns gain nothing from folding, and longer matrices are faster in three passes.
+SHORTEST_FOLDED = 500
+LONGEST_TWO_PASS = 8192
 
 
-class Kind(IntEnum):
-    ROWS = 0
-    SPLIT = 1
-    COLUMNS = 2
+def is_smooth(n: int) -> bool:
+    """Whether n has no prime factor but those of the kernel."""
+    return pow(math.prod(PRIMES), n.bit_length(), n) == 0
 
 
-@dataclass(frozen=True)
-class Pass:
-    kind: Kind
-    length: int
-    points: int
-    lanes: int
-    fold: int = 1
-
-    @property
-    def threads(self) -> int:
-        return self.length // self.points * self.lanes
-
-    def groups(self, n: int) -> int:
-        return n * n // (self.length * self.lanes)
-
-    def defines(self, n: int, number_bytes: int, limits: Limits) -> dict[str, object] | None:
-        """None if the pass does not fit the device."""
-        layouts = [(word, 1) for word in (16, 8, 4) if word <= number_bytes] + [(4, 0)]
-        for word, pad in layouts:
-            slots = (self.length + pad * self.length // self.points) * self.lanes
-            if slots * word <= limits.local_memory and self.threads <= limits.group_size:
-                log_points = self.points.bit_length() - 1
-                return {
-                    "N": n,
-                    "PASS": int(self.kind),
-                    "LENGTH": self.length,
-                    "POINTS": self.points,
-                    "LOG_POINTS": log_points,
-                    "STAGES": ceil_div(self.length.bit_length() - 1, log_points),
-                    "LANES": self.lanes,
-                    "FOLD": self.fold,
-                    "WORD": WORDS[word],
-                    "PARTS": number_bytes // word,
-                    "PAD": pad,
-                    "EARLY_TWIDDLES": int(limits.registers is None),
-                }
-        return None
+def nearest_sizes(n: int) -> tuple[int, int]:
+    """The smooth sizes on either side of n."""
+    return next(filter(is_smooth, count(n, -1))), next(filter(is_smooth, count(n)))
 
 
 class Plan(NamedTuple):
+    # The most points that a thread holds.
     row_points: int
     column_points: int
     # Adjacent columns that one group transforms.
     lanes: int
     # The length of the columns' first step; 1 for none.
     first: int = 1
+    # How many groups share a row.
+    pieces: int = 1
 
     def passes(self, n: int) -> list[Pass]:
-        def columns(kind: Kind, length: int) -> Pass:
-            return Pass(kind, length, min(self.column_points, length), min(self.lanes, n))
-
-        points = min(self.row_points, n)
-        lanes = min(n, max(1, 64 * points // n))
-        second = columns(Kind.COLUMNS, n // self.first)
-        if self.first <= 4:
-            return [Pass(Kind.ROWS, n, points, lanes, fold=self.first), second]
-        return [columns(Kind.SPLIT, self.first), second, Pass(Kind.ROWS, n, points, lanes)]
+        row = stages(n // self.pieces, self.row_points)
+        rows = Pass(Kind.ROWS, n, row, min(n, max(1, ROW_THREADS // row.threads)), self.first, self.pieces)
+        lanes = min(self.lanes, n)
+        column = stages(n // self.first, self.column_points, self.pieces)
+        columns = Pass(Kind.COLUMNS, n, column, lanes, self.first, self.pieces)
+        if self.first <= MAX_FOLD:
+            return [rows, columns]
+        return [rows, Pass(Kind.SPLIT, n, stages(self.first, self.column_points), lanes, self.first), columns]
 
     def fits(self, n: int, number_bytes: int, limits: Limits) -> bool:
-        return self.first < n and all(step.defines(n, number_bytes, limits) for step in self.passes(n))
+        return self.first < n and all(step.layout(number_bytes, limits) for step in self.passes(n))
+
+
+def _divisors(n: int) -> list[int]:
+    small = [d for d in range(1, math.isqrt(n) + 1) if n % d == 0]
+    return sorted({*small, *(n // d for d in small)})
+
+
+def _first_step(n: int, pieces: int) -> int:
+    """The length that gives the two passes over columns about the same work."""
+    return min(_divisors(n)[:-1], key=lambda first: max(first, n * pieces // first))
+
+
+def _piece_counts(n: int) -> list[int]:
+    return [pieces for pieces in _divisors(n)[:-1] if pieces <= MAX_PIECES]
+
+
+def _modest_plans(n: int, number_bytes: int, limits: Limits) -> Iterator[Plan]:
+    """Three passes of short transforms, wide enough for any memory system. Later ones fit smaller devices."""
+    widest = (256 if n >= 4096 else 128) // number_bytes
+    for pieces, row_points in product(_piece_counts(n), (8, 16, 32) if limits.registers else (16, 32)):
+        if stages(n // pieces, row_points).threads <= MODEST_GROUP:
+            for halvings, column_points in product(range(widest.bit_length()), (8, 16, 32)):
+                yield Plan(row_points, column_points, widest >> halvings, _first_step(n, pieces), pieces)
+
+
+def _power_of_two_plans(n: int, number_bytes: int) -> list[Plan]:
+    """The default sizes race only a few chosen plans, since each costs time to compile."""
+    narrow, medium, wide = (row_bytes // number_bytes for row_bytes in (32, 64, 256))
+    # Two passes, with columns as long as a group holds, and what is left of them folded into the rows.
+    folded = [Plan(16, points, medium, max(1, n // 1024)) for points in (32 if n >= 1024 else 8, 16)]
+    if n < 4096:
+        return [*folded, Plan(16, 16, narrow)]
+    if n == 4096:
+        return [Plan(32, 16, narrow, 2), *folded]
+    first = _first_step(n, 1)
+    return [Plan(32, 16, narrow, 2), Plan(32, 16, wide, first), Plan(16, 8, wide, first)]
+
+
+def _row_points(length: int) -> int:
+    """A row's threads also do its loads, so idle ones cost more than registers do."""
+    return min(POINTS, key=lambda points: stages(length, points).cost)
+
+
+def _column_points(length: int) -> int:
+    """The fewest that need no extra stage."""
+    return min(POINTS, key=lambda points: len(stages(length, points).radices))
+
+
+def _two_pass_plans(n: int, number_bytes: int) -> Iterator[Plan]:
+    """Folding makes the columns shorter, so that a group can take more of them."""
+    for first in range(1, MAX_FOLD + 1):
+        length = n // first
+        if n % first == 0 and (first == 1 or length >= SHORTEST_FOLDED):
+            lanes = (64 if length <= 1024 else 32) // number_bytes
+            yield Plan(_row_points(n), _column_points(length), lanes, first)
+
+
+def _three_pass_plans(n: int, number_bytes: int) -> Iterator[Plan]:
+    for pieces in _piece_counts(n):
+        first = _first_step(n, pieces)
+        column_points = max(_column_points(length) for length in (first, n // first) if length > 1)
+        yield Plan(_row_points(n // pieces), column_points, 256 // number_bytes, first, pieces)
 
 
 def plans(n: int, number_bytes: int, limits: Limits) -> list[Plan]:
     """The candidates that fit the device. The first is the most modest, for cards too slow to race on."""
 
-    def lanes(row_bytes: int) -> int:
-        return row_bytes // number_bytes
+    def fitting(candidates: Iterable[Plan], most: int | None = None) -> list[Plan]:
+        return list(islice((plan for plan in candidates if plan.fits(n, number_bytes, limits)), most))
 
-    # Three passes of short transforms, wide enough for any memory system.
-    root = 1 << (n.bit_length() - 1) // 2
-    row_points = max(8 if limits.registers else 16, min(32, n // min(256, limits.group_size)))
-    modest = Plan(row_points, 8, lanes(256 if n >= 4096 else 128), root)
-    # Two passes, with columns as long as a group holds, and what is left of them folded into the rows.
-    wide = [Plan(16, points, lanes(64), max(1, n // 1024)) for points in (32 if n >= 1024 else 8, 16)]
-    if n < 4096:
-        others = [*wide, Plan(16, 16, lanes(32))]
-    elif n == 4096:
-        others = [Plan(32, 16, lanes(32), 2), *wide]
+    modest = fitting(_modest_plans(n, number_bytes, limits), 1)
+    if not limits.is_gpu:
+        return modest
+    if n > LONGEST_TWO_PASS:
+        others = fitting(_three_pass_plans(n, number_bytes), 2)
+    elif n.bit_count() == 1:
+        others = fitting(_power_of_two_plans(n, number_bytes))
     else:
-        others = [Plan(32, 16, lanes(32), 2), Plan(32, 16, lanes(256), root), Plan(16, 8, lanes(256), root)]
-    fitting = [plan for plan in dict.fromkeys([modest, *others]) if plan.fits(n, number_bytes, limits)]
-    return fitting if limits.is_gpu else fitting[:1]
+        others = fitting(_two_pass_plans(n, number_bytes)) + fitting(_three_pass_plans(n, number_bytes), 1)
+    return list(dict.fromkeys(modest + others))
