@@ -80,7 +80,8 @@ def test_plans_cover_the_matrix_within_the_devices_limits(n, number_bytes, limit
     assert 1 <= len(candidates) <= 6
     for plan in candidates:
         passes = plan.passes(n)
-        assert math.prod(step.stages.length for step in passes) == n * n
+        folded = plan.first if len(passes) == 2 else 1
+        assert folded * math.prod(step.stages.length for step in passes) == n * n
         for step in passes:
             assert step.group_size <= limits.group_size
             assert step.local_bytes(step.layout(number_bytes, limits)) <= limits.local_memory
