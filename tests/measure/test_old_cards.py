@@ -111,7 +111,15 @@ def test_sizes_out_of_reach_are_skipped_with_the_reason(simulate):
 def test_a_size_asked_for_is_approached_and_split(simulate):
     results = simulate(GT_720, ["gemm", "fft"], size=4096)
     assert results["gemm", "fp64", 4096, "opencl"].median_seconds > 10
-    assert "may drive a screen" in results["fft", "fp64", 4096, "opencl"].reason
+    assert results["fft", "fp64", 4096, "opencl"].median_seconds > pacing.LAUNCH_LIMIT
+
+
+@pytest.mark.parametrize(
+    ("card", "size"), [(GTX_580, 1000), (GTX_580, 3000), (GTX_580, 4000), (GT_720, 4000)]
+)
+def test_an_old_card_gets_the_fft_sizes_that_people_use(simulate, card, size):
+    results = simulate(card, ["fft"], size=size)
+    assert [results["fft", precision, size, "opencl"].status for precision in PRECISIONS] == ["ok", "ok"]
 
 
 def test_a_sustained_load_keeps_to_the_watchdog_and_has_a_curve(simulate):

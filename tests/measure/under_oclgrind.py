@@ -33,6 +33,9 @@ def trials(limits, precision):
     yield pinned_to(BUILT_IN["gemm"], GPU_TILES[precision][-1]), 37
     for plan in (*plans(32, 2 * real_bytes, limits), Plan(8, 8, 4, 2), Plan(32, 4, 4, 4), Plan(4, 2, 8, 8)):
         yield pinned_to(BUILT_IN["fft"], plan), 32
+    # Odd radices, idle threads, lanes past the edge, and rows in pieces.
+    for plan, size in ((Plan(8, 8, 4, 3), 21), (Plan(8, 8, 4, 5, 2), 30), (Plan(8, 8, 4, 2, 3), 18)):
+        yield pinned_to(BUILT_IN["fft"], plan), size
     yield from ((BUILT_IN["pi"], 2051), (BUILT_IN["heat"], 7), (BUILT_IN["copy"], 9))
     for size in (12, 7):
         yield pinned_to(BUILT_IN["heat"], gpu_patch(Case(precision, size, "opencl"))), size

@@ -74,7 +74,7 @@ class Fft(BuiltIn):
                 if groups := _groups_in(parts, index, step.groups):
                     kernel(len(groups), target if index else source, target, roots, np.uint32(groups.start))
 
-        return Call(launch, parts=PARTS_A_PASS * len(passes))
+        return Call(launch, parts=PARTS_A_PASS * len(passes), has_alike_parts=False)
 
     def checker(self, case: Case, *inputs: HostArray) -> Checker:
         # Y = F·X·F with F symmetric, so Y·v = F·(X·(F·v)): two 1-D transforms check the whole of Y.
