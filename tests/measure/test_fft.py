@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpuagent.backends import Limits, UnsupportedError
 from gpuagent.workloads import Case
-from gpuagent.workloads.fft_plan import Plan, is_smooth, plans
+from gpuagent.workloads.fft_plan import Plan, nearest_sizes, plans
 from gpuagent.workloads.host import fill_random
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.cases import burst
@@ -41,7 +41,7 @@ def opencl(kernel_bench):
 
 
 def error_against_numpy(backend, precision, n, plan, cuts=()):
-    """The worst element's error, in roundoffs of a typical one. The call is cut before the given parts."""
+    """The worst element's error, as a share of what the agent's check allows. `cuts` split the call."""
     case = Case(precision, n, "opencl")
     matrix = np.empty(*FFT.arrays(case)[0])
     fill_random(matrix, n)
@@ -52,11 +52,15 @@ def error_against_numpy(backend, precision, n, plan, cuts=()):
     answer = backend.download(target, matrix.shape, matrix.dtype)
     assert np.array_equal(backend.download(source, matrix.shape, matrix.dtype), matrix)
     backend.end_case()
-    return np.abs(answer - np.fft.fft2(matrix.astype(np.complex128))).max() / (n * case.roundoff)
+    worst = np.abs(answer - np.fft.fft2(matrix.astype(np.complex128))).max()
+    return worst / n / FFT.checker(case, matrix)(answer).tolerance
 
 
 def test_the_sizes_taken_are_the_products_of_primes_up_to_7():
-    assert list(filter(is_smooth, range(2, LARGEST + 1))) == SMOOTH
+    for below, above in pairwise(SMOOTH):
+        assert nearest_sizes(below) == (below, below)
+        if above > below + 1:
+            assert nearest_sizes(below + 1) == nearest_sizes(above - 1) == (below, above)
 
 
 @pytest.mark.parametrize("number_bytes", [8, 16])
@@ -100,7 +104,7 @@ def test_plans_cover_the_matrix_within_the_devices_limits(n, number_bytes, limit
     ],
 )
 def test_each_kind_of_plan_agrees_with_numpy_however_the_call_is_cut(opencl, precision, n, plan):
-    assert error_against_numpy(opencl.backend, precision, n, plan, cuts=(1, 7, 16, 21)) < 64
+    assert error_against_numpy(opencl.backend, precision, n, plan, cuts=(1, 7, 16, 21)) < 0.25
 
 
 def test_a_size_that_people_use_gives_a_checked_rate(opencl):
@@ -124,4 +128,4 @@ def test_every_candidate_agrees_with_numpy_on_a_gpu(opencl, precision, n):
     if not backend.limits.is_gpu:
         pytest.skip("needs a GPU")
     for tuning in FFT.candidates(backend, Case(precision, n, "opencl")):
-        assert error_against_numpy(backend, precision, n, Plan(**tuning)) < 64, tuning
+        assert error_against_numpy(backend, precision, n, Plan(**tuning)) < 0.25, tuning

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
 from gpuagent.workloads import OWN_KERNEL, Array, BuiltIn, Call, Case, Checker, Tuning, kernel_source
-from gpuagent.workloads.fft_plan import Plan, is_smooth, nearest_sizes, plans
+from gpuagent.workloads.fft_plan import Plan, nearest_sizes, plans
 from gpuagent.workloads.host import Cores, probe_vector, project, projection_checker
 
 # Enough to cut the slowest card's largest transform into launches that a watchdog lets through.
@@ -39,8 +39,8 @@ class Fft(BuiltIn):
             raise UnsupportedError("an FFT needs N of 2 or more")
         if backend.name != "opencl":
             return [{}]
-        if not is_smooth(case.size):
-            below, above = nearest_sizes(case.size)
+        below, above = nearest_sizes(case.size)
+        if below != above:
             raise UnsupportedError(
                 f"the OpenCL FFT needs an N with no prime factor above 7; the nearest are {below} and {above}"
             )

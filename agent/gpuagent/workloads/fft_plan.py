@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import count, islice, product
+from itertools import islice, product
 from typing import NamedTuple
 
 from gpuagent.backends import Limits
@@ -16,19 +16,18 @@ ROW_THREADS = 64
 MODEST_GROUP = 256
 # What a thread may hold: a butterfly of the largest prime at least.
 POINTS = range(max(PRIMES), 33)
-# Shorter columns gain nothing from folding, and longer matrices are faster in three passes.
+# Shorter columns gain nothing from folding, and larger matrices are faster in three passes.
 SHORTEST_FOLDED = 500
 LONGEST_TWO_PASS = 8192
 
 
-def is_smooth(n: int) -> bool:
-    """Whether n has no prime factor but those of the kernel."""
-    return pow(math.prod(PRIMES), n.bit_length(), n) == 0
-
-
 def nearest_sizes(n: int) -> tuple[int, int]:
-    """The smooth sizes on either side of n."""
-    return next(filter(is_smooth, count(n, -1))), next(filter(is_smooth, count(n)))
+    """The nearest products of the kernel's primes on either side of n. Both are n if it is one."""
+    sizes = [1]
+    for prime in PRIMES:
+        powers = [prime**exponent for exponent in range(n.bit_length() + 1)]
+        sizes = [size * power for size in sizes for power in powers if size * power < 2 * n]
+    return max(size for size in sizes if size <= n), min(size for size in sizes if size >= n)
 
 
 class Plan(NamedTuple):
