@@ -14,6 +14,7 @@ from gpuagent import report
 from gpuboard import failures, sign_in, web
 from gpuboard.access import WRITING_THREADS, CurrentLab
 from gpuboard.api import admin, dashboard, findings, machines, metrics, runs, submissions
+from gpuboard.api.examples import add_examples
 from gpuboard.api.filters import known_parameters
 from gpuboard.api.responses import json_response
 from gpuboard.limits import Limits
@@ -90,6 +91,7 @@ def _describe_runs(app: FastAPI) -> None:
         if "Run" not in schemas:
             run = report.Run.model_json_schema(ref_template="#/components/schemas/Run{model}")
             schemas.update({f"Run{name}": part for name, part in run.pop("$defs").items()}, Run=run)
+            add_examples(document)
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

@@ -62,7 +62,7 @@ def test_unknown_fields_and_the_instant_are_kept(any_service):
 def test_a_failure_in_mid_write_stores_nothing(any_service, monkeypatch):
     run = make_run()
     with monkeypatch.context() as patch:
-        patch.setattr("gpuboard.store.ingest.add_results", lambda *_: 1 / 0)
+        patch.setattr("gpuboard.store.filing.add_results", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             any_service.client.post(RUNS, json=run)
     assert any_service.get("/runs")["items"] == any_service.get("/machines")["items"] == []
