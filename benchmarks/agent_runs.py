@@ -12,7 +12,8 @@ from pathlib import Path
 
 import psutil
 
-from gpuagent.report import HEADLINE_WORKLOADS, Run, read_run
+from gpuagent.definitions import HEADLINE_WORKLOADS
+from gpuagent.report import Run, read_run
 
 HEADLINE = [option for name in HEADLINE_WORKLOADS for option in ("--workload", name)]
 SPREAD_FROM_SIZE = 2048

@@ -9,11 +9,12 @@ from itertools import product
 import numpy as np
 import scipy.fft
 
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.devices.discovery import discover
 from gpuagent.measure.orders import Burst
 from gpuagent.measure.outline import outline
 from gpuagent.measure.supervisor import Supervisor
-from gpuagent.report import PRECISIONS, format_si
+from gpuagent.report import format_si
 from gpuagent.settings import load_settings
 from gpuagent.workloads import Case
 
@@ -33,7 +34,7 @@ def main() -> None:
     worker = Supervisor(cpu, "cpu", settings.state_dir)
     print(f"{cpu.facts.name}, {cpu.facts.sm_count} cores\n")
     print("| Workload | Precision | N | gpuagent | Direct | Ratio of times |\n|---|---|---|---|---|---|")
-    for name, precision, size in product(("gemm", "fft"), PRECISIONS, SIZES):
+    for name, precision, size in product(("gemm", "fft"), HEADLINE_PRECISIONS, SIZES):
         order = Burst(outline(name).subject(precision, size, "cpu"), name)
         ours, direct = [], []
         for _ in range(TURNS):

@@ -15,14 +15,15 @@ import numpy as np
 from numpy.random import Generator
 
 from gpuagent import report
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuboard import catalog
-from gpuboard.analysis.figures import Figure, FigureTable, Origin, Series
-from gpuboard.analysis.findings.assessment import assess
-from gpuboard.analysis.findings.columns import Floats
-from gpuboard.analysis.findings.detectors import detect
-from gpuboard.analysis.findings.finding import Finding, Kind
-from gpuboard.analysis.findings.observations import History, Observation, RunRef
-from gpuboard.analysis.findings.survey import survey
+from gpuboard.figures import Figure, FigureTable, Origin, Series
+from gpuboard.findings.assessment import assess
+from gpuboard.findings.columns import Floats
+from gpuboard.findings.context import survey
+from gpuboard.findings.detectors import detect
+from gpuboard.findings.finding import Finding, Kind
+from gpuboard.findings.observations import History, Observation, RunRef
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -34,7 +35,7 @@ Shape = Literal["one", "independent", "agent"]
 
 
 def _cases(workloads: str, backends: str, sizes: tuple[int, ...]) -> list[Series]:
-    cases = product(workloads.split(), report.PRECISIONS, sizes, backends.split())
+    cases = product(workloads.split(), HEADLINE_PRECISIONS, sizes, backends.split())
     return [Series._make((name, 1, *rest, "synthetic", "measured")) for name, *rest in cases]
 
 

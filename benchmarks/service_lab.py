@@ -6,7 +6,7 @@ from uuid import UUID
 import numpy as np
 import orjson
 
-from gpuagent import report
+from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS
 from gpuboard import catalog
 
 MACHINES = 500
@@ -17,9 +17,9 @@ BUSY_RUNS = 200
 
 _SIDES = [256, 512, 1024, 2048, 4096, 8192]
 _CASES = [
-    *((w, p, n) for w in ("gemm", "fft") for p in report.PRECISIONS for n in _SIDES),
-    *(("pi", p, 2**power) for p in report.PRECISIONS for power in (20, 24, 28, 32)),
-    *(("heat", p, n) for p in report.PRECISIONS for n in (2048, 8192)),
+    *((w, p, n) for w in ("gemm", "fft") for p in HEADLINE_PRECISIONS for n in _SIDES),
+    *(("pi", p, 2**power) for p in HEADLINE_PRECISIONS for power in (20, 24, 28, 32)),
+    *(("heat", p, n) for p in HEADLINE_PRECISIONS for n in (2048, 8192)),
     *(("copy", "fp32", n) for n in (2048, 8192)),
     *((w, "fp32", 4096) for w in ("upload", "download")),
 ]
@@ -88,7 +88,7 @@ class SyntheticLab:
 
     def _result(self, case, typical):
         workload, precision, size, backend = case
-        random, definition = self._random, report.WORKLOADS[workload]
+        random, definition = self._random, WORKLOADS[workload]
         median = typical * random.normal(1.2 if backend == "opencl" else 1, 0.01)
         return {
             "workload": workload,
@@ -120,4 +120,4 @@ def machine_id(number):
 
 def _typical_seconds(card, workload, precision, size):
     ceiling = catalog.ceiling(card, workload, precision, size) or catalog.peak(card, precision) / 100
-    return report.WORKLOADS[workload].work(size, precision) / (0.7 * ceiling) + 1e-5
+    return WORKLOADS[workload].work(size, precision) / (0.7 * ceiling) + 1e-5

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuagent.child import ChildLostError, start_call
+from gpuagent.definitions import BackendName
 from gpuagent.delivery import connect
 from gpuagent.devices import Found
 from gpuagent.devices.advice import why_no_gpu
@@ -15,7 +16,6 @@ from gpuagent.errors import AgentError
 from gpuagent.exclusions import excluded_backends
 from gpuagent.measure.quarantine import Quarantine
 from gpuagent.outbox import Outbox
-from gpuagent.report import Backend
 from gpuagent.settings import Settings
 from gpuagent.smoke_test import Level, try_route
 
@@ -41,7 +41,7 @@ def examine(settings: Settings, survey: Survey) -> Iterator[Observation]:
 
 
 def _examine_device(
-    device: Found, excluded: set[Backend], state_dir: Path, survey: Survey
+    device: Found, excluded: set[BackendName], state_dir: Path, survey: Survey
 ) -> Iterator[Observation]:
     name = device.facts.name
     if device.facts.unreachable:
@@ -62,7 +62,7 @@ def _examine_device(
         yield Observation("note" if optional else "problem", f"{name}, {backend}", reason)
 
 
-def _try(subject: str, device: Found, backend: Backend, state_dir: Path) -> Observation:
+def _try(subject: str, device: Found, backend: BackendName, state_dir: Path) -> Observation:
     if backend == "cpu":
         return Observation("ok", subject, "Needs no driver.")
     try:

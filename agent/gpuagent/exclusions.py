@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found
 from gpuagent.devices.discovery import discover, matching
 from gpuagent.errors import AgentError, Exit
-from gpuagent.report import Backend
 from gpuagent.settings import Settings
 
-_BACKENDS: tuple[Backend, ...] = ("cuda", "opencl", "cpu")
+_BACKENDS: tuple[BackendName, ...] = ("cuda", "opencl", "cpu")
 
 
-def excluded_backends(device: Found, devices: Sequence[Found], exclusions: Sequence[str]) -> set[Backend]:
-    backends: set[Backend] = set()
+def excluded_backends(device: Found, devices: Sequence[Found], exclusions: Sequence[str]) -> set[BackendName]:
+    backends: set[BackendName] = set()
     for selector, backend in map(_split, exclusions):
         if device in matching(devices, selector):
             backends.update([backend] if backend else _BACKENDS)
@@ -41,7 +41,7 @@ def _pin(text: str, devices: Sequence[Found]) -> list[str]:
     raise AgentError(f"No device matches {selector!r}. `gpuagent devices` lists them.", Exit.USAGE)
 
 
-def _split(exclusion: str) -> tuple[str, Backend | None]:
+def _split(exclusion: str) -> tuple[str, BackendName | None]:
     for backend in _BACKENDS:
         if exclusion.lower().endswith(f":{backend}"):
             return exclusion.rpartition(":")[0], backend

@@ -2,8 +2,6 @@
 
 import math
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, UTC, datetime, timedelta
 from typing import Annotated, Literal, Self
 from uuid import UUID
@@ -21,6 +19,8 @@ from pydantic import (
     model_validator,
 )
 
+from gpuagent.definitions import PRECISIONS, WORKLOADS, ResultKey, WorkloadDefinition
+
 SCHEMA = 1
 MAX_SAMPLES = 200
 MAX_RESULTS = 2000
@@ -34,11 +34,7 @@ EARLIEST_RUN = datetime(2000, 1, 1, tzinfo=UTC)
 # The sender's time now, in ISO 8601. It comes only with a run that the same clock dated.
 CLOCK_HEADER = "Gpuagent-Clock"
 
-Precision = Literal["fp32", "fp64"]
-Backend = Literal["cuda", "opencl", "cpu", "other"]
 Status = Literal["ok", "skipped", "failed", "wrong"]
-PRECISIONS: tuple[Precision, ...] = ("fp32", "fp64")
-BYTES_PER_REAL: dict[Precision, int] = {"fp32": 4, "fp64": 8}
 
 # What each flag says. A newer agent may send others, which are kept and shown by name.
 FLAGS = {
@@ -50,33 +46,6 @@ FLAGS = {
     "cpu_busy": "other programs were using the CPU",
     "on_battery": "the machine was running on its battery",
 }
-
-
-@dataclass(frozen=True)
-class Definition:
-    """What both sides must agree on about version 1 of a built-in workload."""
-
-    title: str
-    unit: str
-    work: Callable[[int, Precision], float]
-
-
-def _matrix_passes(passes: int) -> Callable[[int, Precision], float]:
-    return lambda n, precision: passes * n * n * BYTES_PER_REAL[precision]
-
-
-WORKLOADS = {
-    "gemm": Definition("GEMM", "flop", lambda n, _: 2 * n**3),
-    "fft": Definition("FFT", "flop", lambda n, _: 5 * n * n * math.log2(n * n)),
-    "pi": Definition("Monte Carlo π", "sample", lambda n, _: n),
-    "heat": Definition("Heat stencil", "byte", _matrix_passes(2)),
-    "copy": Definition("Memory copy", "byte", _matrix_passes(2)),
-    "upload": Definition("Upload", "byte", _matrix_passes(1)),
-    "download": Definition("Download", "byte", _matrix_passes(1)),
-}
-HEADLINE_WORKLOADS = ("gemm", "fft", "pi")
-# The phases of `gpuagent check`. Their status matters; their rates are never ranked.
-DIAGNOSTICS = ("check-copy", "check-gemm")
 
 
 def _few_facts(facts: object) -> object:
@@ -182,9 +151,9 @@ class Sustained(Document):
 class Result(Document):
     workload: WorkloadName
     version: Count
-    precision: Precision
+    precision: Word = Field(description="Such as fp32. One that the server does not know is kept by name")
     size: Annotated[int, Field(ge=1, le=MAX_SIZE)]
-    backend: Backend
+    backend: Word = Field(description="Such as cuda, or other for other software")
     implementation: Name
     status: Status
     reason: Reason | None = Field(None, validate_default=True)
@@ -202,8 +171,10 @@ class Result(Document):
     sustained: Sustained | None = None
 
     @property
-    def key(self) -> tuple[str, int, Precision, int, Backend, str]:
-        return self.workload, self.version, self.precision, self.size, self.backend, self.implementation
+    def key(self) -> ResultKey:
+        return ResultKey(
+            self.workload, self.version, self.precision, self.size, self.backend, self.implementation
+        )
 
     @property
     def median_seconds(self) -> float | None:
@@ -253,10 +224,12 @@ class Result(Document):
         return definition.unit
 
 
-def _definition(info: ValidationInfo) -> Definition | None:
-    if info.data.get("version") != 1 or not {"workload", "size", "precision"} <= info.data.keys():
+def _definition(info: ValidationInfo) -> WorkloadDefinition | None:
+    """None where the formula is not known: for a user's workload, or a later version or precision."""
+    fields = info.data
+    if fields.get("version") != 1 or "size" not in fields or fields.get("precision") not in PRECISIONS:
         return None
-    return WORKLOADS.get(info.data["workload"])
+    return WORKLOADS.get(fields.get("workload", ""))
 
 
 class Run(Document):

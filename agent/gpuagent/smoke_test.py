@@ -7,16 +7,16 @@ import numpy as np
 
 from gpuagent.backends import backend_class
 from gpuagent.backends.environment import prepare_environment
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found
 from gpuagent.devices.sighting import tidy
 from gpuagent.devices.telemetry import busy_reason
-from gpuagent.report import Backend
 
 Level = Literal["ok", "note", "problem"]
 _KERNEL = "__kernel void mark(__global int *out) { out[0] = 42; }"
 
 
-def try_route(device: Found, backend: Backend, state_dir: Path) -> tuple[Level, str]:
+def try_route(device: Found, backend: BackendName, state_dir: Path) -> tuple[Level, str]:
     prepare_environment(device.facts, state_dir)
     if reason := busy_reason(device):
         return "note", f"Not tried, because {reason}."
@@ -27,7 +27,7 @@ def try_route(device: Found, backend: Backend, state_dir: Path) -> tuple[Level, 
     return ("ok", "A test kernel ran.") if is_right else ("problem", "A test kernel gave a wrong answer.")
 
 
-def _runs_a_kernel(device: Found, name: Backend) -> bool:
+def _runs_a_kernel(device: Found, name: BackendName) -> bool:
     backend = backend_class(name)(device.routes[name], device.facts)
     answer = backend.upload(np.zeros(1, np.int32))
     backend.kernel(_KERNEL, "mark", group_size=1)(1, answer)

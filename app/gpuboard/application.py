@@ -11,16 +11,17 @@ from fastapi import APIRouter, Depends, FastAPI, Response
 from fastapi_offline import FastAPIOffline
 
 from gpuagent import report
-from gpuboard import failures, sign_in, web
-from gpuboard.access import WRITING_THREADS, CurrentLab
+from gpuboard import web
 from gpuboard.api import admin, dashboard, findings, machines, metrics, runs, submissions
 from gpuboard.api.examples import add_examples
 from gpuboard.api.filters import known_parameters
-from gpuboard.api.responses import json_response
-from gpuboard.limits import Limits
+from gpuboard.findings.watcher import Watcher
+from gpuboard.http import errors, sign_in
+from gpuboard.http.auth import WRITING_THREADS, CurrentLab
+from gpuboard.http.middleware import Limits
+from gpuboard.http.responses import json_response
 from gpuboard.settings import Settings
 from gpuboard.store import Store
-from gpuboard.watcher import Watcher
 
 ROUTERS: list[APIRouter] = [
     submissions.router,
@@ -42,7 +43,7 @@ def create_app(settings: Settings) -> FastAPI:
         dependencies=[Depends(known_parameters)],
         redoc_url=None,
         static_url="/docs/static",
-        responses={"default": {"model": failures.ErrorBody, "description": "An error"}},
+        responses={"default": {"model": errors.ErrorBody, "description": "An error"}},
     )
     app.state.settings = settings
     app.state.turns = asyncio.Semaphore(WRITING_THREADS)
@@ -51,7 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     web.install(app)
-    failures.install(app)
+    errors.install(app)
     app.add_middleware(Limits, settings=settings)
     _describe_runs(app)
     return app

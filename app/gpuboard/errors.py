@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gpuboard.phrases import listing
+from gpuboard.text import listing
 
 
 class Problem(Exception):

@@ -11,9 +11,9 @@ from typing import Literal
 from uuid import UUID
 
 from gpuagent import report
-from gpuboard.analysis.figures import Figure, FigureTable, Gap, Origin, Series, Verdict, across_devices
 from gpuboard.catalog import Card
 from gpuboard.errors import Problem, unknown
+from gpuboard.figures import Figure, FigureTable, Gap, Origin, Series, Verdict, across_devices
 
 __all__ = [
     "CardRecord",

@@ -15,11 +15,12 @@ import numpy as np
 from benchmarks.kernels import peers
 from gpuagent.backends.cuda import Cuda
 from gpuagent.backends.opencl import OpenCl
+from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS, Precision
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.measure.bench import Bench
 from gpuagent.measure.trial import Trial
-from gpuagent.report import PRECISIONS, WORKLOADS, Precision, format_rate, format_si
+from gpuagent.report import format_rate, format_si
 from gpuagent.settings import load_settings
 from gpuagent.workloads import Case, Workload
 from gpuagent.workloads.registry import BUILT_IN
@@ -53,7 +54,7 @@ class Sitting:
             Bench(kind(card.routes[kind.name], card.facts), Sensors(card), settings.state_dir)
             for kind in (Cuda, OpenCl, peers.BracketedOpenCl)
         )
-        self.fma = {precision: self._fma_rate(precision) for precision in PRECISIONS}
+        self.fma = {precision: self._fma_rate(precision) for precision in HEADLINE_PRECISIONS}
         self.bandwidth = 2 * 4 * 8192**2 / median_seconds(self.cuda, peers.DriverCopy(), "fp32", 8192)
         ceilings = ", ".join(f"{format_rate(rate, 'flop')} in {name}" for name, rate in self.fma.items())
         print(f"{card.facts.name}, driver {card.facts.driver}")
@@ -101,7 +102,10 @@ class Sitting:
                 yield precision, "geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.2f}×", ""
 
     def versus_nvbench(self, timeout: float) -> Iterator[Sequence[object]]:
-        cases = [*product(["fft"], PRECISIONS, DOUBLING), *product(["gemm"], PRECISIONS, GEMM_SIZES)]
+        cases = [
+            *product(["fft"], HEADLINE_PRECISIONS, DOUBLING),
+            *product(["gemm"], HEADLINE_PRECISIONS, GEMM_SIZES),
+        ]
         ours = []
         for name, precision, size in cases:
             ours.append(median_seconds(self.cuda, BUILT_IN[name], precision, size))

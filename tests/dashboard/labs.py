@@ -3,7 +3,7 @@
 import random
 from datetime import UTC, datetime, timedelta
 
-from gpuagent.report import PRECISIONS
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuboard import catalog
 from tests.support.runs import make_result, make_run
 
@@ -15,7 +15,7 @@ def gpu_results(card, sizes=(256, 1024, 2048), speed=1.0):
     on_cuda = (card.specs.compute_capability or "0") >= "3.5"
     for backend, share in (("cuda", 0.7), ("opencl", 0.5))[not on_cuda :]:
         for workload in ("gemm", "fft", "pi", "heat", "copy"):
-            for precision in PRECISIONS[: 1 if workload == "copy" else 2]:
+            for precision in HEADLINE_PRECISIONS[: 1 if workload == "copy" else 2]:
                 for size in sizes:
                     yield _gpu_result(
                         card, workload, precision, size, backend, share * speed * size / (size + 300)
@@ -49,7 +49,7 @@ def cpu_run(machine, rate=3e10):
     results = [
         make_result(workload, precision, size, "cpu", rate * share)
         for workload, share in (("gemm", 1), ("fft", 0.2))
-        for precision in PRECISIONS
+        for precision in HEADLINE_PRECISIONS
         for size in (256, 1024, 2048)
     ]
     return make_run(CPU, 4, machine, kind="cpu", driver=None, results=results)

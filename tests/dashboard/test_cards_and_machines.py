@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gpuboard.analysis.fleet import view_fleet
+from gpuboard.views.fleet import view_fleet
 from tests.dashboard.labs import three_cards
 from tests.support.runs import lab_of, make_result, make_run, store_runs
 

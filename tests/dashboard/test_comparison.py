@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markupsafe import Markup
 
-from gpuboard.analysis.comparison import ComparisonQuery, compare
+from gpuboard.views.comparison import ComparisonQuery, compare
 from tests.dashboard.labs import OLD_CARDS, three_cards
 from tests.support.runs import lab_of, make_result, make_run
 

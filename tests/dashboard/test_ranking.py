@@ -1,6 +1,6 @@
 import pytest
 
-from gpuboard.analysis import wording
+from gpuboard import text
 from gpuboard.store import admin
 from tests.support.runs import make_result, make_run, store_runs
 
@@ -181,12 +181,12 @@ def test_a_mistyped_parameter_is_named(service, query, field, suggestion):
     ("value", "text"), [(1, "1.00"), (0.01234, "0.0123"), (99.96, "100"), (24.0, "24.0"), (5294, "5,290")]
 )
 def test_numbers_have_three_significant_digits(value, text):
-    assert wording.digits(value) == text
+    assert text.digits(value) == text
 
 
 def test_a_ratio_keeps_its_one_on_the_slower_side():
-    assert [wording.fraction(penalty) for penalty in (24.0, 1.6, 0.8)] == ["1:24", "1:1.60", "1.25:1"]
+    assert [text.fraction(penalty) for penalty in (24.0, 1.6, 0.8)] == ["1:24", "1:1.60", "1.25:1"]
 
 
 def test_a_transfer_has_no_precision():
-    assert [wording.task_title(name, "fp32") for name in ("upload", "fft")] == ["Upload", "FFT in fp32"]
+    assert [text.task_title(name, "fp32") for name in ("upload", "fft")] == ["Upload", "FFT in fp32"]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from benchmarks.detectors import Trial, score
 from benchmarks.detectors_lab import Fault, Recipe
-from gpuboard.analysis.findings import columns, twins
-from gpuboard.api.responses import json_response
+from gpuboard.findings import columns, twins
+from gpuboard.findings.watcher import Watcher
+from gpuboard.http.responses import json_response
 from gpuboard.store import Store
-from gpuboard.watcher import Watcher
 from tests.findings.labs import daily
 from tests.support.runs import make_result, store_runs
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gpuboard import watcher
+from gpuboard.findings import watcher
 from tests.findings.labs import acknowledge, daily, found, only, sick_lab, twins
 from tests.support.runs import make_result, store_runs
 from tests.support.server import GPUBOARD, Service, bearer, environment

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.measure import orders
 from gpuagent.measure.trial import Trial
-from gpuagent.report import PRECISIONS
 from gpuagent.workloads import Case
 from gpuagent.workloads.host import fill_random
 from gpuagent.workloads.registry import BUILT_IN
@@ -62,7 +62,7 @@ def assert_wrong(result):
     assert result.check.method in result.reason
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 @pytest.mark.parametrize("name", ["gemm", "fft", "pi", "heat", "copy"])
 @pytest.mark.parametrize(
     "fault",

@@ -10,9 +10,9 @@ from importlib.resources import files
 import pytest
 
 from gpuagent.backends import KernelError
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.integrity.phases import Comparer
 from gpuagent.measure import stopwatch
-from gpuagent.report import PRECISIONS
 from gpuagent.workloads import Case
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.simulated import GT_720, Clock, SimulatedCard
@@ -54,7 +54,7 @@ def card():
     assert locale.getencoding() == before
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 def test_every_shared_kernel_compiles(card, precision):
     for name, size in (("pi", 2**20), ("heat", 64), ("heat", 63), ("copy", 64)):
         workload, case = BUILT_IN[name], Case(precision, size, "cuda")

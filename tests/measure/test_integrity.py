@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.integrity import phases
 from gpuagent.integrity.diagnosis import Mismatch, Place, diagnose
 from gpuagent.measure.orders import Subject
 from gpuagent.measure.trial import Trial
-from gpuagent.report import PRECISIONS
 
 BAD_ROWS = [2, 3, 14, 15, 18, 19, 30, 31]
 BUFFER = phases.MIB
@@ -63,13 +63,13 @@ def misplace(words):
         words[row, column] = right[generator.randrange(32, 256), generator.randrange(256)]
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 def test_healthy_copies_pass(small_bench, monkeypatch, precision):
     result = copy_phase(small_bench, monkeypatch, precision, duration=0.1)
     assert (result.status, result.work, result.check.error) == ("ok", COPIES_A_PASS * BUFFER, 0)
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 def test_misplaced_values_in_certain_rows_are_diagnosed(small_bench, monkeypatch, precision):
     result = copy_phase(small_bench, monkeypatch, precision, misplace, in_pass=60)
     assert result.status == "wrong"
@@ -107,7 +107,7 @@ def test_a_lost_copy_is_found(small_bench, monkeypatch):
     assert (result.status, result.check.error) == ("wrong", BUFFER // 8)
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 def test_a_product_that_differs_by_one_bit_is_found(kernel_bench, monkeypatch, precision):
     calls, real_call = itertools.count(), Trial.call_once
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuagent.backends import UnsupportedError
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.devices import Found
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.measure import pacing, trial
@@ -17,7 +18,7 @@ from gpuagent.measure.bench import Bench
 from gpuagent.measure.outline import outline
 from gpuagent.measure.plan import Plan
 from gpuagent.measure.worker import attempt
-from gpuagent.report import PRECISIONS, Check
+from gpuagent.report import Check
 from gpuagent.workloads import Call, fft
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.simulated import EFFICIENCY, GT_720, GTX_580, GTX_960M, LINK, Clock, SimulatedCard
@@ -79,7 +80,7 @@ def test_an_old_card_gets_2048_within_its_limits_and_three_minutes(simulate, clo
     results = simulate(card, quick=quick)
     assert clock.now < 180
     for backend in card.backends:
-        for precision in PRECISIONS:
+        for precision in HEADLINE_PRECISIONS:
             assert results["fft", precision, 2048, backend].status == "ok"
             rate = results["gemm", precision, 2048, backend].rate
             assert rate == pytest.approx(card.flops[precision] * EFFICIENCY, rel=0.02)
@@ -119,7 +120,10 @@ def test_a_size_asked_for_is_approached_and_split(simulate):
 )
 def test_an_old_card_gets_the_fft_sizes_that_people_use(simulate, card, size):
     results = simulate(card, ["fft"], size=size)
-    assert [results["fft", precision, size, "opencl"].status for precision in PRECISIONS] == ["ok", "ok"]
+    assert [results["fft", precision, size, "opencl"].status for precision in HEADLINE_PRECISIONS] == [
+        "ok",
+        "ok",
+    ]
 
 
 def test_a_sustained_load_keeps_to_the_watchdog_and_has_a_curve(simulate):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuagent.report import PRECISIONS
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.workloads.pi import Pi
 from gpuagent.workloads.pi_reference import (
     MAX_POINTS,
@@ -21,17 +21,21 @@ from tests.measure.cases import check_once
 
 
 @settings(max_examples=8, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
-@given(points=st.integers(1, 600_000), seed=st.integers(0, 2**32 - 1), precision=st.sampled_from(PRECISIONS))
+@given(
+    points=st.integers(1, 600_000),
+    seed=st.integers(0, 2**32 - 1),
+    precision=st.sampled_from(HEADLINE_PRECISIONS),
+)
 def test_every_backend_counts_what_the_reference_counts(bench, points, seed, precision):
     assert check_once(bench, Pi(seed), precision, points).error == 0
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 def test_a_size_between_tabulated_ones_is_checked_exactly(bench, precision):
     assert check_once(bench, Pi(), precision, 2 * TABLE_STEP + 12_345).error == 0
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 @pytest.mark.parametrize("generator", ["kernel", "numpy"])
 def test_the_shipped_counts_are_the_references_and_near_pi(generator, precision):
     totals = [expected_hits(generator, precision, points, SEED) for points in TABULATED]

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpuagent.backends import KernelError, Limits, UnsupportedError
-from gpuagent.report import HEADLINE_WORKLOADS, PRECISIONS, WORKLOADS
+from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, WORKLOADS
 from gpuagent.workloads import Case
 from gpuagent.workloads.fft_plan import plans
 from gpuagent.workloads.gemm import GPU_TILES
@@ -31,14 +31,14 @@ def test_a_healthy_device_gives_a_checked_rate(bench, name, precision):
 
 @pytest.mark.parametrize("name", ["gemm", "heat", "copy"])
 @quick
-@given(size=st.integers(1, 300), seed=st.integers(0, 2**32), precision=st.sampled_from(PRECISIONS))
+@given(size=st.integers(1, 300), seed=st.integers(0, 2**32), precision=st.sampled_from(HEADLINE_PRECISIONS))
 def test_any_size_and_seed_is_right_with_room_to_spare(bench, name, size, seed, precision):
     check = check_once(bench, BUILT_IN[name], precision, size, seed)
     assert check.error <= check.tolerance / 2
 
 
 @quick
-@given(size=st.integers(1, 300), precision=st.sampled_from(PRECISIONS))
+@given(size=st.integers(1, 300), precision=st.sampled_from(HEADLINE_PRECISIONS))
 def test_the_gpus_stencil_is_right_at_any_size_on_any_device(kernel_bench, size, precision):
     heat = pinned_to(BUILT_IN["heat"], gpu_patch(Case(precision, size, kernel_bench.backend.name)))
     check = check_once(kernel_bench, heat, precision, size)

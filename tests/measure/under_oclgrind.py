@@ -9,12 +9,13 @@ import numpy as np
 import pyopencl as cl
 
 from gpuagent.backends.opencl import OpenCl
+from gpuagent.definitions import PRECISIONS
 from gpuagent.devices import Found
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.integrity import phases
 from gpuagent.measure import stopwatch
 from gpuagent.measure.bench import Bench
-from gpuagent.report import BYTES_PER_REAL, Device
+from gpuagent.report import Device
 from gpuagent.workloads import Case
 from gpuagent.workloads.fft_plan import Plan, plans
 from gpuagent.workloads.gemm import CPU_TILES, GPU_TILES
@@ -24,7 +25,7 @@ from tests.measure.cases import check_once, pinned_to
 
 
 def trials(limits, precision):
-    real_bytes = BYTES_PER_REAL[precision]
+    real_bytes = PRECISIONS[precision].bytes
     for tile in GPU_TILES[precision] + CPU_TILES[precision]:
         if tile.fits(limits, real_bytes):
             # Two steps through k, the first of them partial, with aligned rows and with others.

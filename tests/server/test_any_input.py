@@ -11,6 +11,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from gpuagent import report
+from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS
 from tests.support.runs import make_result, make_run
 from tests.support.server import Server
 
@@ -61,8 +62,8 @@ device_extras = {
 @st.composite
 def results(draw):
     result = make_result(
-        draw(st.sampled_from([*report.WORKLOADS, "gemm", "check-copy", "mine@0123456789ab"])),
-        draw(st.sampled_from(report.PRECISIONS)),
+        draw(st.sampled_from([*WORKLOADS, "gemm", "check-copy", "mine@0123456789ab"])),
+        draw(st.sampled_from(HEADLINE_PRECISIONS)),
         draw(st.sampled_from([2, 100, 2048, 2**30])),
         draw(st.sampled_from(["cuda", "opencl", "cpu", "other"])),
         status=draw(st.sampled_from(["ok", "ok", "ok", "skipped", "failed", "wrong"])),
@@ -97,7 +98,7 @@ def views(run, card):
     shared = [f"/runs/{run['id']}", f"/cards/{card}", f"/compare?{pair}", f"/machines/{machine}"]
     shared += ["/machines", "/findings"]
     ranking = {"precision": result["precision"], "origin": ["measured", "imported"]}
-    if result["workload"] in report.WORKLOADS:
+    if result["workload"] in WORKLOADS:
         ranking["workload"] = result["workload"]
     pages = [f"/?{urlencode(ranking | {'by': by}, doseq=True)}" for by in ("rate", "watt", "ceiling")]
     data = ["/runs", "/results", "/cards", "/ranking", "/fleet", f"/fleet/{machine}"]

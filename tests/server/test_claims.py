@@ -2,9 +2,9 @@
 
 import pytest
 
-from gpuboard.analysis.comparison import ComparisonQuery, compare
-from gpuboard.analysis.ranking import rank
-from gpuboard.analysis.ranking_rows import RankingQuery
+from gpuboard.views.comparison import ComparisonQuery, compare
+from gpuboard.views.ranking import rank
+from gpuboard.views.ranking_rows import RankingQuery
 from tests.server.support import CARD
 from tests.support.runs import lab_of, make_result, make_run
 

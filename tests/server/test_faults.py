@@ -13,7 +13,7 @@ from contextlib import suppress
 import httpx2
 import pytest
 
-from gpuboard.access import WRITING_THREADS
+from gpuboard.http.auth import WRITING_THREADS
 from tests.server.support import CARD, contents, error_of
 from tests.support.postgres import Postgres
 from tests.support.runs import lab_of, make_result, make_run
@@ -107,7 +107,7 @@ def test_reads_go_on_while_many_writes_wait(any_service, monkeypatch):
         return client.post("/api/v1/runs", json=make_run()).status_code
 
     client, turned_away = any_service.client, threading.Semaphore(0)
-    monkeypatch.setattr("gpuboard.access.LOCK_SECONDS", 0.3)
+    monkeypatch.setattr("gpuboard.http.auth.LOCK_SECONDS", 0.3)
     with ThreadPoolExecutor(90) as clients:
         with any_service.store.change():
             writes = [clients.submit(write, n) for n in range(90)]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuboard.analysis.figures import Figure, FigureTable, across_devices
+from gpuboard.figures import Figure, FigureTable, across_devices
 from gpuboard.store import Store, admin
 from tests.server.support import CARD, GEMM, contents
 from tests.support.runs import lab_of, make_result, make_run, store_runs

@@ -154,10 +154,10 @@ def test_bodies_past_the_limit_are_refused(tmp_path):
 
 
 def test_requests_past_the_rate_limit_are_refused_until_the_next_minute(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuboard.limits._this_minute", lambda: 1)
+    monkeypatch.setattr("gpuboard.http.middleware._this_minute", lambda: 1)
     with Service(f"sqlite:///{tmp_path}/lab.db", requests_per_minute=3) as service:
         responses = [service.client.get("/api/v1/runs") for _ in range(4)]
         assert [response.status_code for response in responses] == [200, 200, 200, 429]
         assert responses[-1].headers["Retry-After"] == "60"
-        monkeypatch.setattr("gpuboard.limits._this_minute", lambda: 2)
+        monkeypatch.setattr("gpuboard.http.middleware._this_minute", lambda: 2)
         assert service.client.get("/api/v1/runs").status_code == 200

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from gpuagent import report
+from gpuagent.definitions import WORKLOADS
 from gpuboard.store import Store
 from gpuboard.store.ingest import compress, ingest
 
@@ -28,7 +29,7 @@ def make_result(workload="gemm", precision="fp32", size=2048, backend="cuda", ra
     }
     if fields.get("status", "ok") != "ok":
         return result | {"reason": "a synthetic reason"} | fields
-    definition = report.WORKLOADS.get(workload)
+    definition = WORKLOADS.get(workload)
     work = fields.get("work") or (definition.work(size, precision) if definition else size)
     unit = definition.unit if definition else "item"
     return result | {"work": work, "unit": unit, "seconds": [work / rate] * 3} | fields

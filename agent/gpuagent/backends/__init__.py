@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuagent import report
+from gpuagent.definitions import BackendName, Precision
 
 T = TypeVar("T")
 HostArray = NDArray[Any]
@@ -57,7 +58,7 @@ class Timing(NamedTuple):
 
 
 class Backend(ABC):
-    name: ClassVar[report.Backend]
+    name: ClassVar[BackendName]
     limits: Limits
     versions: dict[str, str]
 
@@ -100,7 +101,7 @@ class Backend(ABC):
         return min(256, self.limits.group_size)
 
     def kernel(
-        self, source: str, name: str, group_size: int, precision: report.Precision = "fp32", **defines: object
+        self, source: str, name: str, group_size: int, precision: Precision = "fp32", **defines: object
     ) -> Kernel:
         """Compile OpenCL C. `real` is the precision's type, and AT picks an element of a private vector."""
         scalar = "double" if precision == "fp64" else "float"
@@ -137,5 +138,5 @@ class Backend(ABC):
         self._kept.clear()
 
 
-def backend_class(name: report.Backend) -> type[Backend]:
+def backend_class(name: BackendName) -> type[Backend]:
     return cast(type[Backend], importlib.import_module(f"{__name__}.{name}").BACKEND)

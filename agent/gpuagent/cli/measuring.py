@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,6 @@ from gpuagent.cli.connecting import AsJson
 from gpuagent.errors import AgentError, Exit
 
 if TYPE_CHECKING:
-    from gpuagent import report
     from gpuagent.measure.plan import Plan
 
 
@@ -182,12 +181,12 @@ def quarantine(
         out.print("Nothing is in quarantine." if not device else f"Nothing in quarantine matches {device!r}.")
 
 
-def _backends(names: list[BackendName] | None) -> "list[report.Backend]":
-    return cast("list[report.Backend]", [name.value for name in names or ()])
+def _backends(names: list[BackendName] | None) -> list[str]:
+    return [name.value for name in names or ()]
 
 
-def _precisions(names: list[PrecisionName] | None) -> "list[report.Precision]":
-    return cast("list[report.Precision]", [name.value for name in names or PrecisionName])
+def _precisions(names: list[PrecisionName] | None) -> list[str]:
+    return [name.value for name in names or PrecisionName]
 
 
 def _plan(

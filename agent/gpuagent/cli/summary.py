@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from gpuagent.cli.listings import main_facts
+from gpuagent.definitions import DIAGNOSTICS, HEADLINE_PRECISIONS, WORKLOADS
 from gpuagent.measure.cores import NO_CORES
 from gpuagent.measure.plan import SIZE_HINT
-from gpuagent.report import DIAGNOSTICS, FLAGS, PRECISIONS, WORKLOADS, Result, Run, format_rate, format_si
+from gpuagent.report import FLAGS, Result, Run, format_rate, format_si
 
 STYLES = {"wrong": "bold red", "failed": "red", "skipped": "dim"}
 
@@ -36,7 +37,9 @@ def _table(results: list[Result], baseline: list[Result]) -> Table:
     for workload in dict.fromkeys([*WORKLOADS, *(result.workload for result in results)]):
         own = [result for result in results if result.workload == workload]
         on_cpu = [result for result in baseline if result.workload == workload]
-        for backend, precision in product(dict.fromkeys(result.backend for result in own), PRECISIONS):
+        for backend, precision in product(
+            dict.fromkeys(result.backend for result in own), HEADLINE_PRECISIONS
+        ):
             if series := _series(own, backend, precision):
                 table.add_row(*_row(series, _series(own, backend, "fp32"), _series(on_cpu, "cpu", precision)))
     return table

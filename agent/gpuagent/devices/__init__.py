@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 # Every probe's process imports this package, and starts sooner without Pydantic.
 if TYPE_CHECKING:
-    from gpuagent.report import Backend, Device
+    from gpuagent.definitions import BackendName
+    from gpuagent.report import Device
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Found:
 
     facts: Device
     # Each working backend's address: the CUDA ordinal, "platform:device" indices for OpenCL, "" for cpu.
-    routes: dict[Backend, str]
+    routes: dict[BackendName, str]
     # Why a backend that suits this kind of device does not reach it.
-    missing: dict[Backend, str] = field(default_factory=dict)
+    missing: dict[BackendName, str] = field(default_factory=dict)
     nvml_uuid: str | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found, advice
 from gpuagent.devices.cards import Card, join, model_key
 from gpuagent.devices.cpu import cpu_model, usable_cores
@@ -17,7 +18,7 @@ from gpuagent.devices.sighting import NVIDIA, UNKNOWN_DOMAIN, tidy
 from gpuagent.devices.survey import Survey, take_survey
 from gpuagent.files import read_fact, write_durably
 from gpuagent.machine import digest
-from gpuagent.report import Backend, Device
+from gpuagent.report import Device
 
 _REMEMBERED = {"id", "name", "sm_count", "chip", "compute_capability"}
 
@@ -95,8 +96,8 @@ def _remember(cards: list[Card], facts: list[Device], path: Path) -> list[Device
 
 
 def _gpu(card: Card, facts: Device, survey: Survey) -> Found:
-    routes: dict[Backend, str] = {}
-    missing: dict[Backend, str] = {}
+    routes: dict[BackendName, str] = {}
+    missing: dict[BackendName, str] = {}
     no_driver = advice.why_no_driver(card, survey)
     cuda, opencl, nvml = card.seen_by("cuda"), card.seen_by("opencl"), card.seen_by("nvml")
     if card.vendor == NVIDIA:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
 from gpuagent.integrity.phases import SIDE, CopyPhase, GemmPhase
 from gpuagent.measure.orders import Execute, Subject
 from gpuagent.measure.outline import outline
 from gpuagent.measure.plan import Climb
-from gpuagent.report import DIAGNOSTICS, Backend, Device, Precision, Result
+from gpuagent.report import Device, Result
 from gpuagent.workloads import OWN_KERNEL
 
 COPY, GEMM = DIAGNOSTICS
@@ -20,7 +21,9 @@ class IntegrityCheck:
     seconds: float
     precisions: Sequence[Precision]
 
-    def results(self, device: Device, backend: Backend, execute: Execute, share: float) -> Iterator[Result]:
+    def results(
+        self, device: Device, backend: BackendName, execute: Execute, share: float
+    ) -> Iterator[Result]:
         duration = self.seconds * share / (len(self.precisions) * len(DIAGNOSTICS))
         for precision in self.precisions:
             yield execute(

@@ -8,11 +8,12 @@ import numpy as np
 import psutil
 
 from gpuagent.backends import Backend, HostArray, UnsupportedError
+from gpuagent.definitions import Precision
 from gpuagent.devices.cgroups import memory_left
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.measure.stopwatch import Stopwatch
 from gpuagent.measure.tuning import Tuner
-from gpuagent.report import Precision, format_si
+from gpuagent.report import format_si
 from gpuagent.workloads import Array, ceil_div
 from gpuagent.workloads.host import Cores
 

@@ -45,7 +45,7 @@ class Usage:
         times = [by_core[core] for core in allowed if core in by_core]
 
         def total(*states: str) -> float:
-            return sum(getattr(each, state, 0.0) for each in times for state in states)
+            return float(sum(getattr(each, state, 0) for each in times for state in states))
 
         return cls(
             at=time.perf_counter(),

@@ -7,11 +7,12 @@ from uuid import UUID
 import psutil
 from pydantic import BaseModel
 
+from gpuagent.definitions import BackendName
 from gpuagent.errors import AgentError
 from gpuagent.files import read_fact, write_durably
 from gpuagent.measure.quarantine import Quarantine
 from gpuagent.outbox import Outbox
-from gpuagent.report import Backend, Run, read_run
+from gpuagent.report import Run, read_run
 from gpuagent.terminal import err
 
 # Outside Linux a boot is known by its time, which moves when the clock is set.
@@ -53,7 +54,7 @@ class Boot(BaseModel):
 class Header(BaseModel):
     destination: Destination
     boot: Boot
-    running: Backend | None
+    running: BackendName | None
 
 
 def orphan_mark(state_dir: Path) -> Path:
@@ -69,7 +70,7 @@ class Journal:
         self._folder = state_dir / "journal"
         self._has_complained = False
 
-    def note(self, run: Run, running: Backend | None = None) -> None:
+    def note(self, run: Run, running: BackendName | None = None) -> None:
         header = Header(destination=self._destination, boot=Boot.current(), running=running)
         try:
             write_durably(self._folder / f"{run.id}.jsonl", f"{header.model_dump_json()}\n{run.to_json()}\n")

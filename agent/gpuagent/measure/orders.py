@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from gpuagent.definitions import BackendName, Precision
 from gpuagent.measure.bench import Bench
 from gpuagent.measure.cores import CoreWatch
 from gpuagent.measure.stopwatch import TimingError
@@ -13,17 +14,7 @@ from gpuagent.measure.sustain import sustain
 from gpuagent.measure.trial import Trial
 from gpuagent.measure.tuning import describe
 from gpuagent.privacy import without_paths
-from gpuagent.report import (
-    MAX_REASON_LENGTH,
-    Backend,
-    Check,
-    Device,
-    Precision,
-    Result,
-    Status,
-    Telemetry,
-    format_si,
-)
+from gpuagent.report import MAX_REASON_LENGTH, Check, Device, Result, Status, Telemetry, format_si
 from gpuagent.terminal import one_line
 from gpuagent.workloads import BuiltIn, Case
 from gpuagent.workloads.registry import Origin, load
@@ -43,7 +34,7 @@ class Subject:
     version: int
     precision: Precision
     size: int
-    backend: Backend
+    backend: BackendName
     implementation: str
 
     @property

@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from gpuagent.child import ChildLostError, start_call
+from gpuagent.definitions import BackendName, Precision
 from gpuagent.errors import AgentError, Exit
 from gpuagent.measure.orders import Subject
-from gpuagent.report import Backend, Precision
 from gpuagent.workloads import Case
 from gpuagent.workloads.registry import BUILT_IN, Origin, UserFile, load
 
@@ -23,7 +23,7 @@ class Outline:
     name: str
     version: int
     precisions: Sequence[Precision]
-    implementations: Mapping[Backend, str]
+    implementations: Mapping[BackendName, str]
     gpu_only: bool
     sizes: Sequence[int]
     quick_size: int
@@ -31,7 +31,7 @@ class Outline:
     # By size, for the default sizes and the one asked for.
     work: Mapping[int, float]
 
-    def subject(self, precision: Precision, size: int, backend: Backend) -> Subject:
+    def subject(self, precision: Precision, size: int, backend: BackendName) -> Subject:
         return Subject(self.name, self.version, precision, size, backend, self.implementations[backend])
 
 

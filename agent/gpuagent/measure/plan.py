@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gpuagent.definitions import BackendName, Precision
 from gpuagent.measure.cores import NO_CORES
 from gpuagent.measure.orders import Burst, Execute, Probe, Subject, Sustain
 from gpuagent.measure.outline import Outline
-from gpuagent.report import MAX_REASON_LENGTH, Backend, Device, Precision, Result, format_si
+from gpuagent.report import MAX_REASON_LENGTH, Device, Result, format_si
 
 CALL_LIMIT = 0.5
 QUICK_CALL_LIMIT = 0.25
@@ -20,7 +21,9 @@ MEASURED_LAST = ("pi", "fft", "gemm")
 class Climb:
     """One workload, precision and backend, from small sizes to large; each size predicts the next."""
 
-    def __init__(self, outline: Outline, precision: Precision, backend: Backend, execute: Execute) -> None:
+    def __init__(
+        self, outline: Outline, precision: Precision, backend: BackendName, execute: Execute
+    ) -> None:
         self.outline, self._precision, self._backend, self._execute = outline, precision, backend, execute
         self._seconds_per_work: float | None = None
         self.largest: Result | None = None
@@ -98,7 +101,7 @@ class Plan:
     quick: bool = False
     sustain: float = 0
 
-    def _climbs(self, device: Device, backend: Backend, execute: Execute) -> list[Climb]:
+    def _climbs(self, device: Device, backend: BackendName, execute: Execute) -> list[Climb]:
         return [
             Climb(outline, precision, backend, execute)
             for outline in sorted(self.outlines, key=_turn)
@@ -108,7 +111,7 @@ class Plan:
         ]
 
     def results(
-        self, device: Device, backend: Backend, execute: Execute, share: float = 1
+        self, device: Device, backend: BackendName, execute: Execute, share: float = 1
     ) -> Iterator[Result]:
         climbs = self._climbs(device, backend, execute)
         for climb in climbs:

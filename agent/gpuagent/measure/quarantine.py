@@ -3,9 +3,10 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
+from gpuagent.definitions import BackendName
 from gpuagent.files import read_fact, write_durably
 from gpuagent.machine import digest
-from gpuagent.report import Backend, Device
+from gpuagent.report import Device
 
 
 class Quarantine:
@@ -14,10 +15,10 @@ class Quarantine:
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "quarantine"
 
-    def _path(self, device: Device, backend: Backend) -> Path:
+    def _path(self, device: Device, backend: BackendName) -> Path:
         return self._folder / f"{digest(device.id)}-{backend}.txt"
 
-    def add(self, device: Device, backend: Backend, cause: str) -> None:
+    def add(self, device: Device, backend: BackendName, cause: str) -> None:
         subject = f"{device.name} ({device.id}) on {backend}"
         write_durably(
             self._path(device, backend), f"{subject} since {datetime.now(UTC):%Y-%m-%d}, because {cause}"
@@ -26,6 +27,6 @@ class Quarantine:
     def entries(self) -> dict[Path, str]:
         return {path: read_fact(path) or path.stem for path in sorted(self._folder.glob("*.txt"))}
 
-    def reason(self, device: Device, backend: Backend) -> str | None:
+    def reason(self, device: Device, backend: BackendName) -> str | None:
         entry = self.entries().get(self._path(device, backend))
         return entry and f"quarantined: {entry}; `gpuagent quarantine --clear` lifts that"

@@ -14,6 +14,7 @@ from uuid import uuid4
 import numpy as np
 
 from gpuagent.child import ChildLostError, start_call
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found
 from gpuagent.devices.telemetry import busy_reason
 from gpuagent.measure.cores import NO_CORES
@@ -21,7 +22,7 @@ from gpuagent.measure.journal import Journal
 from gpuagent.measure.orders import Execute, Order, Probe
 from gpuagent.measure.quarantine import Quarantine
 from gpuagent.measure.supervisor import Supervisor
-from gpuagent.report import SCHEMA, Backend, Device, Machine, Result, Run
+from gpuagent.report import SCHEMA, Device, Machine, Result, Run
 from gpuagent.terminal import err
 
 BUSY_CHECK_PATIENCE = 30
@@ -31,15 +32,17 @@ EXCLUDED = "excluded by `gpuagent configure --exclude`"
 
 
 class Programme(Protocol):
-    def results(self, device: Device, backend: Backend, execute: Execute, share: float) -> Iterator[Result]:
+    def results(
+        self, device: Device, backend: BackendName, execute: Execute, share: float
+    ) -> Iterator[Result]:
         """`share` is this backend's part of the device's time. A case's later result replaces an earlier."""
 
 
 @dataclass(frozen=True)
 class Assignment:
     device: Found
-    backends: Sequence[Backend]
-    excluded: set[Backend]
+    backends: Sequence[BackendName]
+    excluded: set[BackendName]
 
 
 class Sitting:
@@ -94,7 +97,7 @@ class Sitting:
             err.print(f"Wrong answer in {result.workload} on {result.backend}: {result.reason}", style="red")
         self._results[result.key] = result
 
-    def _supervisor(self, backend: Backend, assignment: Assignment) -> Supervisor:
+    def _supervisor(self, backend: BackendName, assignment: Assignment) -> Supervisor:
         supervisor = Supervisor(self._device, backend, self._journal.state_dir)
         quarantined = Quarantine(self._journal.state_dir).reason(self._device.facts, backend)
         excluded = EXCLUDED if backend in assignment.excluded else None

@@ -4,11 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from gpuagent.child import ChildHungError, ChildLostError
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found
 from gpuagent.measure.orders import Order
 from gpuagent.measure.quarantine import Quarantine
 from gpuagent.measure.worker import Worker
-from gpuagent.report import Backend, Result
+from gpuagent.report import Result
 from gpuagent.workloads.registry import UserFile
 
 # On top of a case's expected time: enough to start a driver and compile a kernel on a slow host.
@@ -16,7 +17,7 @@ PATIENCE = 180.0
 
 
 class Supervisor:
-    def __init__(self, device: Found, backend: Backend, state_dir: Path) -> None:
+    def __init__(self, device: Found, backend: BackendName, state_dir: Path) -> None:
         self._device, self._backend, self._state_dir = device, backend, state_dir
         self._worker: Worker | None = None
         self._has_hung = False

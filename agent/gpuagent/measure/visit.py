@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found
 from gpuagent.devices.discovery import discover, matching
 from gpuagent.errors import AgentError, Exit
@@ -14,17 +15,17 @@ from gpuagent.measure.conditions import DeferredError, disturbances, machine_loc
 from gpuagent.measure.journal import Journal
 from gpuagent.measure.orders import Order
 from gpuagent.measure.sitting import EXCLUDED, Assignment, Programme, Sitting
-from gpuagent.report import FLAGS, Backend, Run
+from gpuagent.report import FLAGS, Run
 from gpuagent.settings import Settings
 from gpuagent.terminal import err
 
-BACKENDS: tuple[Backend, ...] = ("cpu", "cuda", "opencl")
+BACKENDS: tuple[BackendName, ...] = ("cpu", "cuda", "opencl")
 
 
 @dataclass(frozen=True)
 class Scope:
     devices: Sequence[str] = ()
-    backends: Sequence[Backend] = ()
+    backends: Sequence[BackendName] = ()
     require_gpu: bool = False
     # Leave the CPU out when there is a GPU and no device is named.
     prefer_gpus: bool = False

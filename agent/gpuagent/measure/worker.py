@@ -9,20 +9,21 @@ from pathlib import Path
 from gpuagent.backends import UnsupportedError, backend_class
 from gpuagent.backends.environment import prepare_environment
 from gpuagent.child import Channel, Child
+from gpuagent.definitions import BackendName
 from gpuagent.devices import Found
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.measure.bench import Bench
 from gpuagent.measure.journal import orphan_mark
 from gpuagent.measure.orders import Order
 from gpuagent.measure.stopwatch import TimingError
-from gpuagent.report import Backend, Result
+from gpuagent.report import Result
 from gpuagent.workloads.registry import UserFile
 
 
 class Worker:
     """Starts importing at once; touches the device only with its first order."""
 
-    def __init__(self, device: Found, backend: Backend, state_dir: Path) -> None:
+    def __init__(self, device: Found, backend: BackendName, state_dir: Path) -> None:
         self._child = Child(serve, device, backend, state_dir, orphan_mark=orphan_mark(state_dir))
 
     def execute(self, order: Order, patience: float) -> tuple[Result, dict[str, str]]:
@@ -37,7 +38,7 @@ class Worker:
         self._child.kill()
 
 
-def serve(channel: Channel, device: Found, backend: Backend, state_dir: Path) -> None:
+def serve(channel: Channel, device: Found, backend: BackendName, state_dir: Path) -> None:
     prepare_environment(device.facts, state_dir)
     make_backend = backend_class(backend)
     versions: dict[str, str] = {}

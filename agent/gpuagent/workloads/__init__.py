@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from gpuagent import report
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.report import Precision
+from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS, BackendName, Precision
 
 __all__ = ["Array", "Backend", "Call", "Case", "Check", "UnsupportedError", "Workload", "exact_check"]
 
@@ -38,7 +38,7 @@ class Check(report.Check):
 class Case:
     precision: Precision
     size: int
-    backend: report.Backend
+    backend: BackendName
 
     @property
     def real(self) -> np.dtype[Any]:
@@ -86,8 +86,8 @@ class Workload(ABC):
     quick_size: int | None = None
     # Measured on every GPU where it fits, however long it takes, so that all cards share a size.
     common_size: int | None = None
-    precisions: Sequence[Precision] = report.PRECISIONS
-    implementations: ClassVar[Mapping[report.Backend, str]]
+    precisions: Sequence[Precision] = HEADLINE_PRECISIONS
+    implementations: ClassVar[Mapping[BackendName, str]]
     gpu_only = False
     has_end_to_end = True
     # Seconds after which sampling ends, steady or not.
@@ -126,10 +126,10 @@ class Workload(ABC):
 
 class BuiltIn(Workload):
     def __init__(self) -> None:
-        self.unit = report.WORKLOADS[self.name].unit
+        self.unit = WORKLOADS[self.name].unit
 
     def work(self, case: Case) -> float:
-        return report.WORKLOADS[self.name].work(case.size, case.precision)
+        return WORKLOADS[self.name].work(case.size, case.precision)
 
 
 class MemoryBound(BuiltIn):

@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from gpuagent.backends import HostArray
-from gpuagent.report import PRECISIONS, Precision
+from gpuagent.definitions import HEADLINE_PRECISIONS, Precision
 
 Generator = Literal["kernel", "numpy"]
 Real = type[np.floating[Any]]
@@ -136,4 +136,6 @@ def running_totals(generator: Generator, precision: Precision) -> list[int]:
 
 
 if __name__ == "__main__":
-    print(json.dumps({g: {p: running_totals(g, p) for p in PRECISIONS} for g in get_args(Generator)}))
+    print(
+        json.dumps({g: {p: running_totals(g, p) for p in HEADLINE_PRECISIONS} for g in get_args(Generator)})
+    )

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpuagent.report import Name
-from gpuboard.access import CurrentLab, CurrentStore, admin
 from gpuboard.api.machines import MachineView, machine_view
+from gpuboard.http.auth import CurrentLab, CurrentStore, admin
 from gpuboard.lab import Scope
 from gpuboard.store import admin as actions
 from gpuboard.store import tokens

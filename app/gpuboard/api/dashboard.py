@@ -8,15 +8,15 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query
 
 from gpuagent.report import MAX_NAME_LENGTH
-from gpuboard.access import CurrentLab, CurrentStore, reader
-from gpuboard.analysis.card_view import CardQuery, CardView, view_card
-from gpuboard.analysis.comparison import Comparison, ComparisonQuery, compare
-from gpuboard.analysis.fleet import Fleet, view_fleet
-from gpuboard.analysis.history import MachineQuery, MachineView, view_machine
-from gpuboard.analysis.profiles import CardFacts, all_profiles
-from gpuboard.analysis.ranking import Ranking, rank
-from gpuboard.analysis.ranking_rows import RankingQuery
+from gpuboard.http.auth import CurrentLab, CurrentStore, reader
 from gpuboard.store.history import series_history
+from gpuboard.views.card import CardQuery, CardView, view_card
+from gpuboard.views.comparison import Comparison, ComparisonQuery, compare
+from gpuboard.views.fleet import Fleet, view_fleet
+from gpuboard.views.machine import MachineQuery, MachineView, view_machine
+from gpuboard.views.profiles import CardFacts, all_profiles
+from gpuboard.views.ranking import Ranking, rank
+from gpuboard.views.ranking_rows import RankingQuery
 
 router = APIRouter(prefix="/api/v1", tags=["dashboard"], dependencies=[Depends(reader)])
 

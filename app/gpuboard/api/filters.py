@@ -10,12 +10,13 @@ from fastapi import Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from gpuagent import report
-from gpuboard.analysis.profiles import all_cards, current_slug
+from gpuagent.definitions import BACKENDS, DIAGNOSTICS, HEADLINE_PRECISIONS, OTHER_BACKEND, WORKLOADS
 from gpuboard.errors import unknown
 from gpuboard.lab import Lab, Origin, Verdict
 from gpuboard.store import Store
 from gpuboard.store.results import Choices, stored_values
 from gpuboard.store.runs import RunFilter
+from gpuboard.views.profiles import all_cards, current_slug
 
 
 def _starts_with_a_date(typed: str) -> str:
@@ -75,9 +76,9 @@ class ResultParameters(RunParameters):
 
     def choices(self, store: Store, lab: Lab) -> Choices:
         known: dict[str, Iterable[str]] = {
-            "workload": chain(report.WORKLOADS, report.DIAGNOSTICS, _ever_seen(store, lab, "workload")),
-            "precision": report.PRECISIONS,
-            "backend": get_args(report.Backend),
+            "workload": chain(WORKLOADS, DIAGNOSTICS, _ever_seen(store, lab, "workload")),
+            "precision": HEADLINE_PRECISIONS,
+            "backend": [*BACKENDS, OTHER_BACKEND],
             "implementation": _ever_seen(store, lab, "implementation"),
             "verdict": get_args(Verdict),
         }

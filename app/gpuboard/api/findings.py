@@ -9,12 +9,12 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpuagent.report import Reason
-from gpuboard.access import Admin, reader
-from gpuboard.analysis.findings.finding import Evidence, Finding, Kind
 from gpuboard.api.filters import chosen_cards, require_known
-from gpuboard.api.responses import json_response
+from gpuboard.findings.finding import Evidence, Finding, Kind
+from gpuboard.findings.watcher import Board, Watcher
+from gpuboard.http.auth import Admin, reader
+from gpuboard.http.responses import json_response
 from gpuboard.store.runs import Page
-from gpuboard.watcher import Board, Watcher
 
 router = APIRouter(prefix="/api/v1", tags=["findings"], dependencies=[Depends(reader)])
 

@@ -10,12 +10,12 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
-from gpuboard.access import CurrentLab, reader
-from gpuboard.analysis.fleet import installed
 from gpuboard.api.filters import chosen_cards
-from gpuboard.api.responses import json_response
+from gpuboard.http.auth import CurrentLab, reader
+from gpuboard.http.responses import json_response
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
 from gpuboard.store.runs import Page
+from gpuboard.views.fleet import installed
 
 router = APIRouter(prefix="/api/v1", tags=["machines"], dependencies=[Depends(reader)])
 

@@ -11,10 +11,10 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from gpuboard.access import reader
-from gpuboard.analysis.findings.finding import Kind
 from gpuboard.api.findings import CurrentWatcher
-from gpuboard.watcher import Board
+from gpuboard.findings.finding import Kind
+from gpuboard.findings.watcher import Board
+from gpuboard.http.auth import reader
 
 router = APIRouter(tags=["findings"], dependencies=[Depends(reader)])
 

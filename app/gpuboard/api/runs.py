@@ -9,15 +9,15 @@ from uuid import UUID
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
-from gpuboard.access import CurrentLab, CurrentStore, reader
 from gpuboard.api.filters import DeviceKey, ResultParameters, RunParameters, Size
-from gpuboard.api.responses import csv_response, json_response
 from gpuboard.errors import Problem, unknown
+from gpuboard.http.auth import CurrentLab, CurrentStore, reader
+from gpuboard.http.responses import csv_response, json_response
 from gpuboard.lab import DeviceRecord, HistoryPoint, RunSummary, Series
-from gpuboard.phrases import listing
 from gpuboard.store.history import series_history
 from gpuboard.store.results import ResultRow, iterate_results
 from gpuboard.store.runs import Page, find_run, list_runs
+from gpuboard.text import listing
 
 router = APIRouter(prefix="/api/v1", tags=["runs"], dependencies=[Depends(reader)])
 _CURSOR = "The `next` of the page before"

@@ -9,12 +9,12 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel
 
 from gpuagent import report
-from gpuboard.access import CurrentStore, Holder, Submitter, public_url, turn_to_write
-from gpuboard.analysis.findings.standing import standing
 from gpuboard.api.clock import ClockOffset
-from gpuboard.api.responses import json_response
 from gpuboard.documents import parse_run
 from gpuboard.errors import Problem
+from gpuboard.findings.receipt import standing
+from gpuboard.http.auth import CurrentStore, Holder, Submitter, public_url, turn_to_write
+from gpuboard.http.responses import json_response
 from gpuboard.importers.receipt import ImportReceipt
 from gpuboard.importers.storing import import_timings
 from gpuboard.lab import Scope

@@ -2,8 +2,8 @@
 
 from gpuboard.catalog.card import Card, Specs
 from gpuboard.catalog.ceilings import ceiling, is_impossible, peak
-from gpuboard.catalog.matching import CardFinder, identify, listed_cards
-from gpuboard.catalog.outside import Published, published_figures, reference_runs
+from gpuboard.catalog.identification import CardFinder, identify, listed_cards
+from gpuboard.catalog.published import Published, published_figures, reference_runs
 
 __all__ = [
     "Card",

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gpuagent.report import Precision
+from gpuagent.definitions import Precision
 
 
 class Specs(BaseModel):

@@ -1,8 +1,9 @@
 """The most that a card could do, and the results that it cannot have produced."""
 
-from gpuagent.report import BYTES_PER_REAL, WORKLOADS, Device, Precision, Result
+from gpuagent.definitions import PRECISIONS, WORKLOADS, Precision
+from gpuagent.report import Device, Result
 from gpuboard.catalog.card import Card
-from gpuboard.catalog.matching import identify, versions
+from gpuboard.catalog.identification import identify, versions
 
 # How often each workload must at least read or write a real N×N matrix.
 _PASSES = {"fft": 4, "heat": 2, "copy": 2}
@@ -74,4 +75,4 @@ def _limit(card: Card, device: Device, result: Result) -> float | None:
 
 
 def _traffic(workload: str, precision: Precision, size: int) -> int:
-    return _PASSES[workload] * size * size * BYTES_PER_REAL[precision]
+    return _PASSES[workload] * size * size * PRECISIONS[precision].bytes

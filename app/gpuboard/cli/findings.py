@@ -16,7 +16,7 @@ def list_findings(
     ] = False,
 ) -> None:
     """Show what needs a person, gravest first."""
-    from gpuboard.watcher import Watcher
+    from gpuboard.findings.watcher import Watcher
 
     with open_store() as store:
         board = Watcher(store).board()
@@ -32,7 +32,7 @@ def acknowledge(
     note: Annotated[str | None, typer.Option(help="What was done about it.")] = None,
 ) -> None:
     """Take findings off the open list, until their fault happens again."""
-    from gpuboard.watcher import Watcher
+    from gpuboard.findings.watcher import Watcher
 
     with open_store() as store:
         watcher = Watcher(store)

@@ -6,20 +6,21 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from gpuagent import report
+from gpuagent.definitions import WORKLOADS, Precision
 from gpuboard.errors import unknown
-from gpuboard.phrases import listing
+from gpuboard.text import listing
 
 # A workbook's numbers stay numbers, since they have no separators to doubt.
 CellValue = str | float
 
-_PRECISIONS: dict[str, report.Precision] = {
+_PRECISIONS: dict[str, Precision] = {
     **dict.fromkeys(("fp32", "single", "float", "float32", "f32"), "fp32"),
     **dict.fromkeys(("fp64", "double", "float64", "f64"), "fp64"),
 }
 _WORKLOADS = {
     "π": "pi",
-    **{definition.title.casefold(): name for name, definition in report.WORKLOADS.items()},
-    **{name: name for name in report.WORKLOADS},
+    **{definition.title.casefold(): name for name, definition in WORKLOADS.items()},
+    **{name: name for name in WORKLOADS},
 }
 _LONGEST_NUMBER = 100
 _DECIMAL = re.compile(r"\+?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -41,12 +42,12 @@ def quoted(cell: CellValue) -> str:
 
 def workload(cell: CellValue) -> str:
     if (typed := text(cell).casefold()) not in _WORKLOADS:
-        near = unknown("workload", typed, report.WORKLOADS).suggestions
-        raise ValueError(f"{quoted(cell)} is not a workload; write {listing(near or report.WORKLOADS, 'or')}")
+        near = unknown("workload", typed, WORKLOADS).suggestions
+        raise ValueError(f"{quoted(cell)} is not a workload; write {listing(near or WORKLOADS, 'or')}")
     return _WORKLOADS[typed]
 
 
-def precision(cell: CellValue) -> report.Precision:
+def precision(cell: CellValue) -> Precision:
     if (typed := text(cell).casefold().removesuffix(" precision")) not in _PRECISIONS:
         raise ValueError(f"{quoted(cell)} is not a precision; write fp32, single, fp64 or double")
     return _PRECISIONS[typed]

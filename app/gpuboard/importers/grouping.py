@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple, Self
 
 from gpuagent import report
+from gpuagent.definitions import WORKLOADS, Precision
 from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.importers.timings import MAX_TIMINGS, FilePosition, ImportedTiming, too_many_timings
@@ -19,7 +20,7 @@ _MAX_WORK = 1e30
 
 class ImportedCase(NamedTuple):
     workload: str
-    precision: report.Precision
+    precision: Precision
     size: int
     implementation: str
 
@@ -80,7 +81,7 @@ def draft_runs(timings: list[ImportedTiming], lab: Lab) -> list[DraftRun]:
 
 def _draft_result(samples: list[ImportedTiming]) -> DraftResult:
     first, last = samples[0], samples[-1]
-    definition = report.WORKLOADS[first.workload]
+    definition = WORKLOADS[first.workload]
     work = float(definition.work(first.size, first.precision))
     if work > _MAX_WORK:
         raise first.position.problem("size", f"{first.size} is too large; size is N, the side of the matrix")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from gpuagent import report
+from gpuagent.definitions import Precision
 from gpuboard import catalog
 from gpuboard.importers.grouping import DraftRun
 from gpuboard.importers.planning import PlannedResult
@@ -21,7 +21,7 @@ class ImportedResult:
     machine: str | None
     date: datetime | None
     workload: str
-    precision: report.Precision
+    precision: Precision
     size: int
     implementation: str
     samples: int

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gpuagent import report
+from gpuagent.definitions import Precision
 from gpuboard.errors import Problem
 
 MAX_TIMINGS = 10_000
@@ -30,7 +30,7 @@ class ImportedTiming:
     machine: str | None = None
     date: datetime | None = None
     workload: str
-    precision: report.Precision
+    precision: Precision
     size: int
     implementation: str
     seconds: float

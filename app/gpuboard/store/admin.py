@@ -7,17 +7,17 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, delete, insert, select, true, update
 
 from gpuboard import catalog
-from gpuboard.analysis.profiles import all_cards
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import MachineRecord
 from gpuboard.store import Change, Store, rebuild
+from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import among
+from gpuboard.store.device_cache import MachineState
 from gpuboard.store.filing import save_machine
 from gpuboard.store.findings import carry_acknowledgements
-from gpuboard.store.matching import read_matches
-from gpuboard.store.states import MachineState
 from gpuboard.store.tables import devices, machines, matches, prices, runs
 from gpuboard.store.tokens import keys_named
+from gpuboard.views.profiles import all_cards
 
 LOWEST_PRICE, HIGHEST_PRICE = 0.01, 10_000_000
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from gpuagent import report
-from gpuboard.store.entries import is_imported
+from gpuboard.store.result_rows import is_imported
 
 # Clocks this close count as agreeing, which also covers the time on the way.
 TOLERANCE = timedelta(minutes=10)

@@ -8,11 +8,11 @@ from isal import isal_zlib as zlib
 from sqlalchemy import Connection, CursorResult, bindparam, insert, select, text, update
 
 from gpuagent import report
-from gpuboard.store import Change, digest
+from gpuboard.store import Change, run_features
 from gpuboard.store.database import append_rows
-from gpuboard.store.entries import Entry, is_imported
+from gpuboard.store.device_cache import DeviceState, MachineState
+from gpuboard.store.result_rows import Entry, is_imported
 from gpuboard.store.shared_ids import with_own_ids
-from gpuboard.store.states import DeviceState, MachineState
 from gpuboard.store.tables import devices, documents, machines, results
 
 _BODY = select(documents.c.body).where(documents.c.run == bindparam("run"))
@@ -41,7 +41,7 @@ def as_filed(db: Connection, posted: report.Run, started_at: datetime) -> report
 
 def describe(run: report.Run) -> dict[str, Any]:
     """The columns of `runs` that follow from the run as filed."""
-    measured, wrong = digest.counts(run)
+    measured, wrong = run_features.counts(run)
     return {
         "id": run.id,
         "machine": run.machine.id,
@@ -55,7 +55,7 @@ def describe(run: report.Run) -> dict[str, Any]:
         "os": run.machine.os,
         "software": run.software,
         "statuses": Counter(result.status for result in run.results),
-        "digest": digest.pack(run),
+        "digest": run_features.pack(run),
     }
 
 

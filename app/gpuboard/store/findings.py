@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column, select
 
-from gpuboard.analysis.findings.causes import DRIVER, OS
-from gpuboard.analysis.findings.finding import Acknowledgement, Acknowledgements, Finding
-from gpuboard.analysis.findings.observations import History, Observation, RunRef
-from gpuboard.store import Change, Store, digest
+from gpuboard.findings.causes import DRIVER, OS
+from gpuboard.findings.finding import Acknowledgement, Acknowledgements, Finding
+from gpuboard.findings.observations import History, Observation, RunRef
+from gpuboard.store import Change, Store, run_features
 from gpuboard.store.tables import acknowledgements, runs
 
 # A history is its newest runs and then one a day, so that hourly runs do not push a fault out of sight.
@@ -76,7 +76,7 @@ def _observations(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Observation]:
         versions = {
             name: version for name, version in (software | {DRIVER: driver, OS: os}).items() if version
         }
-        observations.append(digest.unpack(packed, RunRef(seq, run_id, started_at), versions))
+        observations.append(run_features.unpack(packed, RunRef(seq, run_id, started_at), versions))
     return sorted(observations, key=lambda observation: (observation.run.at, observation.run.id))
 
 

@@ -8,6 +8,7 @@ from uuid import UUID
 from sqlalchemy import BindParameter, Connection, bindparam, select
 
 from gpuagent import report
+from gpuagent.definitions import Precision
 from gpuboard.store import Change, admin
 from gpuboard.store.filing import parse_stored
 from gpuboard.store.tables import devices, documents, results, runs
@@ -18,7 +19,7 @@ class StoredTiming(NamedTuple):
     started_at: datetime
     device_id: str
     workload: str
-    precision: report.Precision
+    precision: Precision
     size: int
     implementation: str
     seconds: float

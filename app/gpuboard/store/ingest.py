@@ -12,12 +12,12 @@ from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.lab import MachineRecord
 from gpuboard.store import Change, filing, rebuild, tables
+from gpuboard.store.card_overrides import corrected
 from gpuboard.store.dating import believed_start
-from gpuboard.store.entries import entries_of
-from gpuboard.store.matching import corrected
+from gpuboard.store.device_cache import DeviceState, MachineState
 from gpuboard.store.reference import reference_runs
+from gpuboard.store.result_rows import entries_of
 from gpuboard.store.snapshot import SavedDevice
-from gpuboard.store.states import DeviceState, MachineState
 from gpuboard.store.tables import documents, machines, matches, runs
 
 # Three look-ups in one, since each is a round trip to Postgres. `state` supplies the one row.

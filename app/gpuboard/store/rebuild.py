@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.store import Change, filing
-from gpuboard.store.entries import Entry, entries_of
-from gpuboard.store.matching import corrected, read_matches
+from gpuboard.store.card_overrides import corrected, read_matches
+from gpuboard.store.device_cache import DeviceState, MachineState
+from gpuboard.store.result_rows import Entry, entries_of
 from gpuboard.store.shared_ids import note_if_shared, runs_under
-from gpuboard.store.states import DeviceState, MachineState
 from gpuboard.store.tables import devices, machines, results, runs
 
 ENTRY_COLUMNS = [results.c[name] for name in Entry._fields]

@@ -8,8 +8,8 @@ from uuid import UUID
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.lab import DeviceRecord, RunSummary
-from gpuboard.store.entries import Entry, entries_of
-from gpuboard.store.states import DeviceState
+from gpuboard.store.device_cache import DeviceState
+from gpuboard.store.result_rows import Entry, entries_of
 
 
 @dataclass(frozen=True)

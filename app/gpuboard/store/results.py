@@ -10,11 +10,12 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, case, exists, select, text
 
 from gpuagent import report
+from gpuagent.definitions import BackendName, Precision
 from gpuboard.lab import Lab, Origin, RunSummary, Verdict
 from gpuboard.store import Store
 from gpuboard.store.database import among
-from gpuboard.store.entries import Entry
 from gpuboard.store.rebuild import ENTRY_COLUMNS
+from gpuboard.store.result_rows import Entry
 from gpuboard.store.runs import FEW_DEVICES, RunFilter, newest_runs
 from gpuboard.store.tables import NOT_CHECKED, NOT_CLEAN, cases, results, runs
 
@@ -37,9 +38,9 @@ class ResultRow:
     origin: Origin
     workload: str
     version: int
-    precision: report.Precision
+    precision: Precision
     size: int
-    backend: report.Backend
+    backend: BackendName
     implementation: str
     status: report.Status
     verdict: Verdict

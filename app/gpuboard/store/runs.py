@@ -8,7 +8,7 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, Row, bindparam, select
 
-from gpuboard.analysis.figures import Verdict
+from gpuboard.figures import Verdict
 from gpuboard.lab import Lab, Origin, RunRecord, RunSummary
 from gpuboard.store import Store
 from gpuboard.store.database import among

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, bindparam, select
 from gpuboard import catalog
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord, Token
 from gpuboard.store import tables
-from gpuboard.store.matching import corrected, read_matches, read_prices
+from gpuboard.store.card_overrides import corrected, read_matches, read_prices
+from gpuboard.store.device_cache import DeviceState, MachineState
 from gpuboard.store.reference import reference_devices
-from gpuboard.store.states import DeviceState, MachineState
 
 MARK_LENGTH = 12
 TRAIL_LENGTH = 100 * MARK_LENGTH  # A worker that is more writes behind than this reads every row again.

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from gpuagent.report import format_rate
-from gpuboard.access import CurrentLab, reader
-from gpuboard.analysis import wording
-from gpuboard.analysis.card_view import CardQuery, CardView, view_card
-from gpuboard.analysis.contrasts import Curve
-from gpuboard.analysis.rates import Task
+from gpuboard import text
+from gpuboard.http.auth import CurrentLab, reader
+from gpuboard.views.card import CardQuery, CardView, view_card
+from gpuboard.views.contrasts import Curve
+from gpuboard.views.shown_rate import Task
 from gpuboard.web import links
 from gpuboard.web.card_charts import row_bar, size_chart, unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
@@ -40,11 +40,11 @@ def _shares(view: CardView, json_url: str) -> Chart | None:
     for row in view.figures:
         if row.figure and row.ceiling and row.share_of_ceiling:
             title, origin = Task(row.workload, row.precision).title, row.figure.origin
-            text = f"{origin} · {wording.percent(row.share_of_ceiling)}"
+            label = f"{origin} · {text.percent(row.share_of_ceiling)}"
             detail = f"{row.figure.text} of {row.ceiling.text}, by {row.ceiling.implementation}"
             colour = card_colour(view.card.slug)
             bars.setdefault(
-                title, Bar(title, row.share_of_ceiling * 100, text, colour, origin, detail, limit=100)
+                title, Bar(title, row.share_of_ceiling * 100, label, colour, origin, detail, limit=100)
             )
     return bar_chart("Share of the ceiling", list(bars.values()), "%", json_url) if bars else None
 
@@ -80,7 +80,7 @@ def _devices(view: CardView, json_url: str) -> Chart | None:
 
 def _sizes(view: CardView, json_url: str) -> Chart | None:
     def name_of(curve: Curve) -> str:
-        return f"{wording.software_text(curve.backend, curve.implementation)} ({curve.origin})"
+        return f"{text.software_text(curve.backend, curve.implementation)} ({curve.origin})"
 
     figures = (row.figure for row in view.figures if row.workload == view.workload)
     unit = next((figure.unit for figure in figures if figure), None)

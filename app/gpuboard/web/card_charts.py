@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import cycle
 
 from gpuagent.report import format_rate
-from gpuboard.analysis import wording
-from gpuboard.analysis.contrasts import Curve
-from gpuboard.analysis.ranking_rows import Metric, Row, value_text
-from gpuboard.analysis.rates import Rate
+from gpuboard import text
+from gpuboard.views.contrasts import Curve
+from gpuboard.views.ranking_rows import Metric, Row, value_text
+from gpuboard.views.shown_rate import Rate
 from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, line_chart
 from gpuboard.web.colours import card_colour
 
@@ -24,7 +24,7 @@ def rate_bar(slug: str, name: str, rate: Rate, ceiling: Rate | None = None, *, s
     if rate.other_definition:
         kind += f" {rate.other_definition.removesuffix(' FFT')}"
     elif sized:
-        kind += f", N = {wording.size_text(rate.size)}" if rate.size else ", N unknown"
+        kind += f", N = {text.size_text(rate.size)}" if rate.size else ", N unknown"
     details = [rate.method, *(flag.replace("_", " ") for flag in rate.flags)]
     if rate.devices and rate.spread is not None:
         details.append(f"median of {rate.devices} devices")
@@ -61,7 +61,7 @@ def size_chart(
         return None
     lines, dashes = [], {curve.card: cycle(DASHES) for curve in curves}
     for curve in curves:
-        software = wording.software_text(curve.backend, curve.implementation)
+        software = text.software_text(curve.backend, curve.implementation)
         points = zip(curve.sizes, curve.rates, strict=True)
         details = [
             f"{software}, {curve.origin}; N = {size}: {format_rate(rate, unit or '')}"
@@ -72,7 +72,7 @@ def size_chart(
             Line(name_of(curve), curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details)
         )
     ticks = (
-        {float(size): wording.size_text(size) for size in sorted(sizes)}
+        {float(size): text.size_text(size) for size in sorted(sizes)}
         if len(sizes) <= _MOST_SIZE_TICKS
         else None
     )

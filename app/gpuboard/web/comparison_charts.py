@@ -1,9 +1,9 @@
 """The charts of a comparison. Each is None where there is nothing to draw."""
 
-from gpuboard.analysis import wording
-from gpuboard.analysis.comparison import Case, Comparison, Entry
-from gpuboard.analysis.contrasts import Curve, Penalties
-from gpuboard.analysis.rates import Task
+from gpuboard import text
+from gpuboard.views.comparison import Case, Comparison, Entry
+from gpuboard.views.contrasts import Curve, Penalties
+from gpuboard.views.shown_rate import Task
 from gpuboard.web.card_charts import rate_bar, size_chart, unit_symbol
 from gpuboard.web.charts import Bar, Chart, bar_chart
 from gpuboard.web.colours import card_colour
@@ -28,7 +28,7 @@ class ComparisonCharts:
             for entry in case.entries
             if entry.figure and entry.figure.other_definition
         ]
-        at = f", N = {wording.size_text(case.size)}" if case.size else ""
+        at = f", N = {text.size_text(case.size)}" if case.size else ""
         return bar_chart(f"{_title(case)}{at}", bars, unit_symbol(case.unit), self._json_url)
 
     def _rate_bar(self, entry: Entry, case: Case) -> Bar:
@@ -53,15 +53,13 @@ class ComparisonCharts:
         specified = penalties.specified_matrix or penalties.specified
         for seen in penalties.observed:
             if seen.workload == "gemm":
-                text = f"{seen.origin} · {wording.times(seen.ratio)}"
-                return Bar(name, seen.ratio, text, colour, seen.origin, seen.method, limit=specified)
-        return (
-            Bar(name, specified, f"spec · {wording.times(specified)}", colour, "spec") if specified else None
-        )
+                label = f"{seen.origin} · {text.times(seen.ratio)}"
+                return Bar(name, seen.ratio, label, colour, seen.origin, seen.method, limit=specified)
+        return Bar(name, specified, f"spec · {text.times(specified)}", colour, "spec") if specified else None
 
     def sizes(self, case: Case) -> Chart | None:
         def name_of(curve: Curve) -> str:
-            software = wording.software_text(curve.backend, curve.implementation)
+            software = text.software_text(curve.backend, curve.implementation)
             return self._name(curve.card, curve.origin, "" if curve in firsts.values() else f", {software}")
 
         firsts = {curve.card: curve for curve in reversed(case.curves)}
@@ -81,24 +79,24 @@ class ComparisonCharts:
         return bar_chart(title, list(bars.values()), "% of the CUDA rate", self._json_url) if bars else None
 
     def _share_bar(self, curve: Curve, share: float) -> Bar:
-        text = f"{curve.origin} · {wording.percent(share)}"
-        detail = f"{wording.software_text(curve.backend, curve.implementation)}, N = {curve.ratio_size}"
+        label = f"{curve.origin} · {text.percent(share)}"
+        detail = f"{text.software_text(curve.backend, curve.implementation)}, N = {curve.ratio_size}"
         name, colour = self._names[curve.card], card_colour(curve.card)
-        return Bar(name, share * 100, text, colour, curve.origin, detail, limit=100)
+        return Bar(name, share * 100, label, colour, curve.origin, detail, limit=100)
 
     def cpu(self, case: Case) -> Chart | None:
         bars = []
         for row in case.against_cpu:
             whole, kernel = row.speedup_with_transfers, row.speedup
-            text = (
-                f"{wording.times(whole)} with, {wording.times(kernel)} without"
+            label = (
+                f"{text.times(whole)} with, {text.times(kernel)} without"
                 if whole
-                else f"{wording.times(kernel)} without"
+                else f"{text.times(kernel)} without"
             )
             detail = f"over {row.over} at N = {row.size}, {row.origin}"
             colour = card_colour(row.card)
             name = self._name(row.card, row.origin)
-            bars.append(Bar(name, whole, text, colour, row.origin, detail, limit=kernel))
+            bars.append(Bar(name, whole, label, colour, row.origin, detail, limit=kernel))
         title = f"{_title(case)}: over the CPU"
         caption = "Filled: with allocation and transfers. Open: the kernel alone."
         return bar_chart(title, bars, "speed-up", self._json_url, caption) if bars else None

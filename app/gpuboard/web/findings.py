@@ -10,12 +10,11 @@ from fastapi.responses import RedirectResponse
 from pydantic import Field
 
 from gpuagent.report import MAX_REASON_LENGTH
-from gpuboard.access import Admin, reader
-from gpuboard.analysis.findings.finding import CASES, TITLES, Evidence, Finding, Point
-from gpuboard.analysis.wording import counted
 from gpuboard.api.findings import CurrentWatcher, FindingFilter
-from gpuboard.phrases import listing
-from gpuboard.watcher import Board
+from gpuboard.findings.finding import CASES, TITLES, Evidence, Finding, Point
+from gpuboard.findings.watcher import Board
+from gpuboard.http.auth import Admin, reader
+from gpuboard.text import counted, listing
 from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, bar_chart, line_chart
 from gpuboard.web.colours import NEUTRAL, card_colour
 from gpuboard.web.rendering import render

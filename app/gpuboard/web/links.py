@@ -5,8 +5,8 @@ from urllib.parse import quote, urlencode
 
 from fastapi import Request
 
-from gpuboard.analysis.findings.finding import Finding
-from gpuboard.analysis.rates import Task
+from gpuboard.findings.finding import Finding
+from gpuboard.views.shown_rate import Task
 
 
 def url(path: str, **query: object) -> str:

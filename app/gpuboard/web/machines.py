@@ -9,16 +9,16 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
 from gpuagent.report import MAX_NAME_LENGTH, format_rate
-from gpuboard.access import CurrentLab, CurrentStore, reader
-from gpuboard.analysis import wording
-from gpuboard.analysis.figures import COUNTED
-from gpuboard.analysis.fleet import Fleet, view_fleet
-from gpuboard.analysis.history import History, MachineQuery, Point, view_machine
-from gpuboard.analysis.rates import Task
+from gpuboard import text
 from gpuboard.api.findings import CurrentWatcher
+from gpuboard.figures import COUNTED
+from gpuboard.http.auth import CurrentLab, CurrentStore, reader
 from gpuboard.lab import DeviceRecord
 from gpuboard.store.history import series_history
 from gpuboard.store.runs import RunFilter, list_runs
+from gpuboard.views.fleet import Fleet, view_fleet
+from gpuboard.views.machine import History, MachineQuery, Point, view_machine
+from gpuboard.views.shown_rate import Task
 from gpuboard.web import links
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
@@ -131,14 +131,12 @@ def _history(history: History, device: DeviceRecord, json_url: str) -> Chart | N
         for points, name, colour, mode in styles
         if points
     ]
-    software = wording.software_text(history.backend, history.implementation)
+    software = text.software_text(history.backend, history.implementation)
     task = Task(history.workload, history.precision)
-    title = f"{task.title}, {software}, N = {wording.size_text(history.size)}"
+    title = f"{task.title}, {software}, N = {text.size_text(history.size)}"
     marks = [(change.at, ", ".join(change.what)) for change in history.changes[-_MARKED_CHANGES:]]
     unrated = len(history.points) - len(rated)
-    caption = "A point opens its run." + (
-        f" {wording.counted(unrated, 'run')} gave no rate." if unrated else ""
-    )
+    caption = "A point opens its run." + (f" {text.counted(unrated, 'run')} gave no rate." if unrated else "")
     y = Axis(unit_symbol(history.unit), from_zero=True)
     return line_chart(title, lines, Axis("Time, UTC"), y, json_url, caption, marks)
 

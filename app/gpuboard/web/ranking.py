@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from gpuboard.access import CurrentLab, reader
-from gpuboard.analysis.comparison import MAX_CARDS, MIN_CARDS
-from gpuboard.analysis.ranking import Ranking, asking_prices, rank
-from gpuboard.analysis.ranking_rows import RankingQuery, Row, value_text
+from gpuboard.http.auth import CurrentLab, reader
+from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS
+from gpuboard.views.ranking import Ranking, asking_prices, rank
+from gpuboard.views.ranking_rows import RankingQuery, Row, value_text
 from gpuboard.web import links
 from gpuboard.web.card_charts import row_bar, unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, bar_chart, line_chart

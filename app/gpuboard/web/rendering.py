@@ -13,9 +13,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpuagent import report
-from gpuboard.access import cookie_name, public_url
-from gpuboard.analysis import wording
-from gpuboard.analysis.rates import TRANSFERS
+from gpuboard import text
+from gpuboard.http.auth import cookie_name, public_url
+from gpuboard.views.shown_rate import TRANSFERS
 from gpuboard.web import links
 from gpuboard.web.assets import asset_url
 from gpuboard.web.charts import Chart
@@ -66,7 +66,7 @@ def _ago(at: datetime) -> str:
     seconds = (datetime.now(UTC) - at).total_seconds()
     for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
         if seconds >= 2 * length:
-            return f"{wording.counted(int(seconds // length), unit)} ago"
+            return f"{text.counted(int(seconds // length), unit)} ago"
     return "just now"
 
 
@@ -84,33 +84,33 @@ templates.globals.update(
     is_local=_is_local,
     public_url=public_url,
     changed_url=links.changed_url,
-    BACKENDS=wording.BACKENDS,
+    BACKENDS=text.BACKENDS,
     TRANSFERS=TRANSFERS,
     FLAGS=report.FLAGS,
 )
 templates.filters.update(
-    against=wording.against,
+    against=text.against,
     ago=_ago,
     chart_json=_chart_json,
     colour=card_colour,
     compare_url=links.compare_url,
-    counted=wording.counted,
+    counted=text.counted,
     device_url=links.device_url,
-    dollars=wording.dollars,
+    dollars=text.dollars,
     fault_url=links.fault_url,
-    fraction=wording.fraction,
-    gibibytes=lambda count: f"{wording.digits(count / 2**30)} GiB",
+    fraction=text.fraction,
+    gibibytes=lambda count: f"{text.digits(count / 2**30)} GiB",
     machine_url=links.machine_url,
     moment=_moment,
-    percent=wording.percent,
+    percent=text.percent,
     rate=report.format_rate,
     si=report.format_si,
-    size=wording.size_text,
-    software=wording.software_text,
+    size=text.size_text,
+    software=text.software_text,
     source_name=source_name,
     specifications=specifications,
-    task=wording.task_title,
-    times=wording.times,
+    task=text.task_title,
+    times=text.times,
     unbroken=_unbroken,
-    workload=wording.workload_title,
+    workload=text.workload_title,
 )

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from gpuagent.report import Result, format_rate, format_si
 from gpuboard import catalog
-from gpuboard.access import CurrentLab, CurrentStore, reader
-from gpuboard.analysis.rates import Task, in_order
-from gpuboard.analysis.run_view import corrections, featured_result, summarise_run
 from gpuboard.errors import Problem
+from gpuboard.http.auth import CurrentLab, CurrentStore, reader
 from gpuboard.store.runs import find_run
+from gpuboard.views.run import corrections, featured_result, summarise_run
+from gpuboard.views.shown_rate import Task, in_order
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, line_chart
 from gpuboard.web.colours import card_colour

@@ -3,8 +3,8 @@
 from urllib.parse import urlsplit
 
 from gpuagent.report import format_rate, format_si
-from gpuboard.analysis import wording
-from gpuboard.analysis.profiles import CardFacts
+from gpuboard import text
+from gpuboard.views.profiles import CardFacts
 
 
 def specifications(card: CardFacts) -> dict[str, str | None]:
@@ -22,8 +22,8 @@ def specifications(card: CardFacts) -> dict[str, str | None]:
         "Bandwidth": format_si(specs.bandwidth_gb_s * 1e9, "B/s") if specs.bandwidth_gb_s else None,
         "Rated power": _shown("{:.0f} W", specs.watts),
         "Year": _shown("{}", specs.year),
-        "Launch price": wording.dollars(specs.launch_price) if specs.launch_price else None,
-        "Price paid": wording.dollars(price.dollars) if price and price.basis == "paid" else None,
+        "Launch price": text.dollars(specs.launch_price) if specs.launch_price else None,
+        "Price paid": text.dollars(price.dollars) if price and price.basis == "paid" else None,
         "Devices in this lab": str(card.devices),
     }
 

@@ -1,0 +1,1 @@
+"""Finds where a device's rate changed, and stayed changed."""

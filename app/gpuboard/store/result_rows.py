@@ -1,0 +1,72 @@
+"""A result without its samples: a row of `results`, and what figures are made from."""
+
+from typing import NamedTuple
+
+from gpuagent import report
+from gpuagent.definitions import BackendName, Precision
+from gpuboard import catalog
+from gpuboard.figures import Verdict, judge
+
+
+class Entry(NamedTuple):
+    workload: str
+    version: int
+    precision: Precision
+    size: int
+    backend: BackendName
+    implementation: str
+    checked: bool
+    position: int
+    status: report.Status
+    verdict: Verdict
+    reason: str | None
+    flags: str
+    unit: str | None
+    rate: float | None
+    seconds: float | None
+    end_to_end_rate: float | None
+    watts: float | None
+    sustained_rate: float | None
+    sustained_watts: float | None
+
+
+def entries_of(run: report.Run, card: catalog.Card) -> list[Entry]:
+    return [
+        _entry(position, result, judge(run.device, result, catalog.is_impossible(run.device, result, card)))
+        for position, result in enumerate(run.results)
+    ]
+
+
+def is_imported(run: report.Run) -> bool:
+    return bool(run.results) and not any(result.checked for result in run.results)
+
+
+def _entry(position: int, result: report.Result, verdict: Verdict) -> Entry:
+    seconds = result.median_seconds
+    work = result.work if seconds else None
+    sustained = result.sustained if work else None
+    return Entry(
+        *result.key,
+        result.checked,
+        position,
+        result.status,
+        verdict,
+        result.reason,
+        " ".join(result.flags),
+        result.unit,
+        _per(work, seconds),
+        seconds,
+        _per(work, result.end_to_end_seconds),
+        _watts(result.telemetry.power_watts) if result.telemetry else None,
+        _per(work, sustained.seconds) if sustained else None,
+        _watts(_per(sustained.joules, sustained.seconds)) if sustained else None,
+    )
+
+
+def _per(amount: float | None, seconds: float | None) -> float | None:
+    return amount / seconds if amount and seconds else None
+
+
+def _watts(reading: float | None) -> float | None:
+    """A sensor that is absent reads about zero, which would give a boundless rate per watt."""
+    return reading if reading and reading >= 0.001 else None

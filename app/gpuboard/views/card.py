@@ -1,0 +1,181 @@
+"""One card: its figures, its devices, and the cards around it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from gpuagent.definitions import Precision
+from gpuboard import text
+from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
+from gpuboard.views import contrasts
+from gpuboard.views.contrasts import Curve
+from gpuboard.views.missing_results import Remedy, remedy
+from gpuboard.views.profiles import CardFacts, Profile, all_cards, profile_of, tasks_of
+from gpuboard.views.query import ViewQuery
+from gpuboard.views.ranking import rank
+from gpuboard.views.ranking_rows import RankingQuery, Row
+from gpuboard.views.shown_rate import ORIGINS, Origin, Rate, Task, fastest
+
+_NEIGHBOURS = 6
+
+
+class CardQuery(ViewQuery):
+    workload: str = "gemm"
+    precision: Precision = "fp32"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The card's best figure from one origin, or why it has none. `sustained` is its best under long load."""
+
+    workload: str
+    precision: Precision
+    figure: Rate | None
+    ceiling: Rate | None
+    share_of_ceiling: float | None
+    sustained: Rate | None
+    gap: str | None
+
+
+@dataclass(slots=True)
+class DevicePoint:
+    """A device on the view's `case`. `gap` says why a latest result of that workload does not count."""
+
+    device: int
+    origin: Origin
+    machine_id: str | None
+    machine: str
+    driver: str | None
+    memory_bytes: float | None
+    last_run: UUID
+    last_run_at: datetime
+    unreachable: str | None
+    rate: float | None
+    gap: str | None
+
+
+@dataclass(frozen=True)
+class CardView:
+    summary: str
+    card: CardFacts
+    workload: str
+    precision: Precision
+    figures: list[Standing]
+    case: Rate | None
+    devices: list[DevicePoint]
+    curves: list[Curve]
+    nearby: list[Row]
+    variants: list[CardFacts]
+    remedy: Remedy | None
+
+
+def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
+    profile, task = profile_of(lab, slug), Task(query.workload, query.precision)
+    slug = profile.card.slug
+    ranking = rank(lab, RankingQuery(workload=task.workload, precision=task.precision))
+    figures = [s for each in tasks_of([profile]) for s in _standings(profile, each)]
+    case = _representative(profile.trusted(task))
+    series = _series_of(case, task, lab.cards[slug]) if case else None
+    points = [_point(lab, device, task, series) for device in profile.devices]
+    namesakes = [s for s, card in all_cards(lab).items() if card.model == profile.card.model and s != slug]
+    return CardView(
+        summary=_summary(profile, task, ranking.items),
+        card=profile.facts(lab),
+        workload=task.workload,
+        precision=task.precision,
+        figures=figures,
+        case=case,
+        devices=sorted(points, key=_slowest_first),
+        curves=contrasts.curves(profile, task),
+        nearby=_nearby(slug, ranking.items),
+        variants=[profile_of(lab, namesake).facts(lab) for namesake in namesakes],
+        remedy=remedy(profile),
+    )
+
+
+def _slowest_first(point: DevicePoint) -> tuple[bool, float, str]:
+    """One of the lab's devices without a rate needs a look. An imported or reference one does not."""
+    return not point.rate and point.origin != "measured", point.rate or 0, point.machine
+
+
+def _standings(profile: Profile, task: Task) -> list[Standing]:
+    standings = []
+    for origin in ORIGINS:
+        if figure := fastest(profile.of(task, origin)):
+            ceiling = profile.ceiling(task, figure)
+            share = figure.rate / ceiling.rate if ceiling else None
+            sustained = fastest(rate for rate in profile.of(task, origin) if rate.sustained_rate)
+            standings.append(Standing(*task, figure, ceiling, share, sustained, None))
+    return standings or [Standing(*task, None, profile.specified(task), None, None, profile.why_not(task))]
+
+
+def _representative(rates: list[Rate]) -> Rate | None:
+    """The fastest of the cases that the most devices have run."""
+    return max((r for r in rates if r.devices), key=lambda rate: (rate.devices, rate.rate), default=None)
+
+
+def _series_of(case: Rate, task: Task, record: CardRecord) -> Series:
+    return next(
+        s
+        for s in record.figures
+        if s[3:] == (case.size, case.backend, case.implementation, case.origin) and Task.of(s) == task
+    )
+
+
+def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) -> DevicePoint:
+    if series and series not in device.figures:
+        series = series._replace(origin=device.origin)
+    figure = device.figures.get(series) if series else None
+    gaps = [
+        gap
+        for tried, gap in device.gaps.items()
+        if tried.precision == task.precision and Task.of(tried) == task
+    ]
+    # A skipped size is routine, and worth a word only where it leaves the device without a figure.
+    gap = next((gap for gap in gaps if gap.verdict != "skipped"), gaps[0] if gaps and not figure else None)
+    machine = None if device.origin == "reference" else lab.machines[device.machine_id]
+    return DevicePoint(
+        device=device.key,
+        origin=series.origin if series and figure else device.origin,
+        machine_id=machine.id if machine else None,
+        machine=machine.name if machine else "Reference run",
+        driver=device.facts.driver,
+        memory_bytes=device.facts.memory_bytes,
+        last_run=device.last_run_id,
+        last_run_at=device.last_run_at,
+        unreachable=device.facts.unreachable,
+        rate=figure.rate if figure else None,
+        gap=text.gap_text(gap) if gap else None,
+    )
+
+
+def _nearby(slug: str, rows: list[Row]) -> list[Row]:
+    """The card and its closest neighbours among numbers of its own kind."""
+    own = next((row for row in rows if row.card == slug), None)
+    if own is None:
+        return []
+    alike = [row for row in rows if row.group == own.group]
+    closest = sorted(alike, key=lambda row: abs(row.rank - own.rank))[: _NEIGHBOURS + 1]
+    return sorted(closest, key=lambda row: row.rank)
+
+
+def _summary(profile: Profile, task: Task, rows: list[Row]) -> str:
+    name = f"The {profile.card.name}"
+    figure = profile.best(task, ORIGINS)
+    if figure is None:
+        return f"{name} has no figure for {task.title} ({profile.why_not(task)})."
+    if figure.origin == "spec":
+        return f"{name} is not measured on {task.title}. Its specifications allow {figure.text} at most."
+    ceiling = profile.ceiling(task, figure)
+    share = f", {text.percent(figure.rate / ceiling.rate)} of its ceiling" if ceiling else ""
+    if figure.origin == "published":
+        what = figure.title(task)
+        return f"{name} is not measured here. Others have published {figure.text} for {what}{share}."
+    where = {"reference": " in the reference run", "imported": " in imported timings"}.get(figure.origin, "")
+    at = f" (N = {text.size_text(figure.size)})" if figure.size else ""
+    claim = f"{name} reaches {figure.text} at {task.title}{at}{where}{share}."
+    measured = [row.card for row in rows if row.figure.origin == "measured"]
+    if len(measured) > 1 and profile.card.slug in measured:
+        place = measured.index(profile.card.slug) + 1
+        return f"{claim} It is number {place} of this lab’s {len(measured)} cards."
+    return claim

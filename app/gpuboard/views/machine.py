@@ -1,0 +1,214 @@
+"""One machine: how each device stands, and one case over time with what changed on the way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from uuid import UUID
+
+from pydantic import Field
+
+from gpuagent.definitions import BackendName, Precision
+from gpuagent.report import MAX_SIZE, Device, format_rate
+from gpuboard import text
+from gpuboard.errors import Problem, unknown
+from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
+from gpuboard.views.fleet import installed
+from gpuboard.views.query import ViewQuery
+from gpuboard.views.shown_rate import Rate, Task, in_order
+
+ReadHistory = Callable[[int, Series], Sequence[HistoryPoint]]
+
+
+class MachineQuery(ViewQuery):
+    device: int | None = Field(None, description="A device's key. Default: the first GPU")
+    workload: str | None = None
+    precision: Precision | None = None
+    backend: BackendName | None = Field(None, description="Default: the device's best")
+    size: int | None = Field(None, ge=1, le=MAX_SIZE, description="Default: the device's best")
+
+
+@dataclass(frozen=True)
+class MachineDevice:
+    key: int
+    card: str
+    name: str
+    facts: Device
+    software: dict[str, str]
+    last_run_at: datetime
+    replaced: bool
+
+
+@dataclass(frozen=True)
+class DeviceStanding:
+    """The device's best figure, and its ratio to the median of its card's `twins`, itself included."""
+
+    workload: str
+    precision: Precision
+    figure: Rate | None
+    over_card: float | None
+    twins: int
+    gap: str | None
+
+
+@dataclass(slots=True)
+class Point:
+    run: UUID
+    at: datetime
+    verdict: Verdict
+    rate: float | None
+    flags: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What differed in the run at this time from the run before it."""
+
+    at: datetime
+    what: list[str]
+
+
+@dataclass(frozen=True)
+class History:
+    workload: str
+    precision: Precision
+    size: int
+    backend: BackendName
+    implementation: str
+    unit: str | None
+    sizes: list[int]
+    backends: list[BackendName]
+    points: list[Point]
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class MachineView:
+    """`figures` and `history` are those of the device whose key is `device`."""
+
+    summary: str
+    id: str
+    name: str
+    devices: list[MachineDevice]
+    device: int | None
+    figures: list[DeviceStanding]
+    history: History | None
+
+
+def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: ReadHistory) -> MachineView:
+    in_place = installed(lab, machine.id)
+    devices = sorted(
+        lab.devices_of(machine.id), key=lambda d: (d not in in_place, d.card.kind == "cpu", d.key)
+    )
+    device = next((device for device in devices if query.device in (None, device.key)), None)
+    if device is None and query.device is not None:
+        raise Problem(404, f"{machine.name} has no device {query.device}.", field="device")
+    if device is None:
+        summary = f"{machine.name} has no devices now: they have moved, or its runs were retracted."
+        return MachineView(summary, machine.id, machine.name, [], None, [], None)
+    by_task = _series_by_task(device)
+    figures = {task: _standing(lab, device, task, tried) for task, tried in by_task.items()}
+    task = _chosen_task(list(by_task), query)
+    return MachineView(
+        summary=_summary(machine, device, figures[task] if task else None),
+        id=machine.id,
+        name=machine.name,
+        devices=[
+            MachineDevice(
+                d.key,
+                d.card.slug,
+                d.card.name,
+                d.facts,
+                dict(d.software),
+                d.last_run_at,
+                d not in in_place,
+            )
+            for d in devices
+        ],
+        device=device.key,
+        figures=list(figures.values()),
+        history=_history(device, by_task[task], query, read) if task else None,
+    )
+
+
+def changes(points: Sequence[HistoryPoint]) -> list[Change]:
+    found = []
+    for before, after in pairwise(points):
+        if (before.driver, before.os, before.software) == (after.driver, after.os, after.software):
+            continue
+        old, new = ({"driver": p.driver, "OS": p.os, **p.software} for p in (before, after))
+        what = [
+            f"{name} {old[name]} → {now}"
+            for name, now in new.items()
+            if now and old.get(name) not in (None, now)
+        ]
+        if what:
+            found.append(Change(after.started_at, what))
+    return found
+
+
+def _series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
+    """Each task's series, fastest first, and then those without a figure."""
+    rates = {series: figure.rate for series, figure in device.figures.items()}
+    groups: dict[Task, list[Series]] = {}
+    for series in sorted({*rates, *device.gaps}, key=lambda series: (-rates.get(series, 0), series)):
+        groups.setdefault(Task.of(series), []).append(series)
+    return {task: groups[task] for task in in_order(groups)}
+
+
+def _standing(lab: Lab, device: DeviceRecord, task: Task, tried: list[Series]) -> DeviceStanding:
+    best = tried[0]
+    gaps = [device.gaps[series] for series in tried if series in device.gaps]
+    faults = [gap for gap in gaps if gap.verdict != "skipped"]
+    if best not in device.figures:
+        return DeviceStanding(*task, None, None, 0, text.gap_text((faults or gaps)[0]))
+    figure, card = device.figures[best], lab.cards[device.card.slug].figures.get(best)
+    twins = card.count if card else 0
+    over_card = figure.rate / card.rate if card and twins > 1 else None
+    own = Rate.timed(best, figure._replace(count=1))
+    return DeviceStanding(*task, own, over_card, twins, text.gap_text(faults[0]) if faults else None)
+
+
+def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:
+    fitting = [task for task in tasks if query.workload in (None, task.workload)]
+    if query.workload and not fitting:
+        raise unknown("workload", query.workload, {task.workload for task in tasks})
+    return next(
+        (task for task in fitting if task.precision == query.precision), fitting[0] if fitting else None
+    )
+
+
+def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, read: ReadHistory) -> History:
+    """The series closest to what was asked for; the result names the one that it is."""
+    series = min(
+        tried, key=lambda s: (query.backend not in (None, s.backend), query.size not in (None, s.size))
+    )
+    points = read(device.key, series)
+    return History(
+        *Task.of(series),
+        size=series.size,
+        backend=series.backend,
+        implementation=series.implementation,
+        unit=device.figures[series].unit if series in device.figures else None,
+        sizes=sorted({other.size for other in tried if other.backend == series.backend}),
+        backends=sorted({other.backend for other in tried}),
+        points=[Point(p.run, p.started_at, p.verdict, p.rate, p.flags) for p in points],
+        changes=changes(points),
+    )
+
+
+def _summary(machine: MachineRecord, device: DeviceRecord, standing: DeviceStanding | None) -> str:
+    subject = f"The {device.card.name} in {machine.name}"
+    if device.facts.unreachable:
+        return f"{subject} cannot be reached: {device.facts.unreachable.rstrip('.')}."
+    if standing is None:
+        return f"{subject} has run no benchmark yet."
+    title = Task(standing.workload, standing.precision).title
+    if standing.figure is None:
+        return f"{subject} has no figure for {title} ({standing.gap})."
+    claim = f"{subject} reaches {format_rate(standing.figure.rate, standing.figure.unit)} at {title}"
+    if standing.over_card is not None:
+        claim += f", {text.against(standing.over_card)} the median of {standing.twins} such devices"
+    if standing.gap:
+        claim += f". One of its latest results there is marked {standing.gap.partition(':')[0]}"
+    return f"{claim}."

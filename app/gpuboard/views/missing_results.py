@@ -1,0 +1,44 @@
+"""What is not measured on a card, and the command that measures it."""
+
+from dataclasses import dataclass
+
+from gpuboard.catalog import Card
+from gpuboard.views.profiles import Profile
+from gpuboard.views.shown_rate import CHECKED, HEADLINE_TASKS
+
+_ROUTES = (
+    ((3, 0), "CuPy cannot run on this card, so it is measured through OpenCL."),
+    ((5, 0), "Its last driver is R470: install the cuda11 extra, or use OpenCL."),
+    ((7, 5), "Install the cuda12 extra, since CUDA 13 cannot compile for this card."),
+)
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Run `commands` on a machine that has the card."""
+
+    card: str
+    name: str
+    commands: list[str]
+    advice: str | None
+
+
+def remedy(profile: Profile) -> Remedy | None:
+    card = profile.card
+    possible = [task for task in HEADLINE_TASKS if card.specs.per_clock(task.precision) != 0]
+    missing = [task for task in possible if not profile.best(task, CHECKED)]
+    if not missing:
+        return None
+    submit = "gpuagent submit" + (" --backend opencl" if (0, 0) < _capability(card) < (3, 0) else "")
+    one_each = [f"{submit} --workload {task.workload} --precision {task.precision}" for task in missing]
+    return Remedy(card.slug, card.name, [submit] if len(missing) > 2 else one_each, _advice(card))
+
+
+def _capability(card: Card) -> tuple[int, ...]:
+    return tuple(map(int, (card.specs.compute_capability or "0.0").split(".")))
+
+
+def _advice(card: Card) -> str | None:
+    if not card.specs.compute_capability:
+        return None
+    return next((advice for below, advice in _ROUTES if _capability(card) < below), None)

@@ -1,0 +1,220 @@
+"""Everything known about one card, from every origin. The other analyses start from here."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Literal
+from weakref import WeakKeyDictionary
+
+from gpuagent.definitions import WORKLOADS
+from gpuboard import catalog, text
+from gpuboard.catalog import Card, Specs
+from gpuboard.errors import unknown
+from gpuboard.lab import CardRecord, DeviceRecord, Gap, Lab, Series
+from gpuboard.views.shown_rate import (
+    HEADLINE_TASKS,
+    ORIGINS,
+    Origin,
+    Rate,
+    Task,
+    fastest,
+    fastest_by_size,
+    in_order,
+)
+
+# FFT's ceiling depends on the size. This is the one size that every GPU is measured at.
+CEILING_SIZE = 2048
+_COPY = Task("copy", "fp32")
+# A smaller copy is over before a fast card reaches its bandwidth.
+_SATURATING_SIZE = 4096
+
+
+@dataclass(frozen=True)
+class Price:
+    dollars: float
+    basis: Literal["asking", "paid", "launch"]
+
+
+@dataclass(frozen=True)
+class CardFacts:
+    """`listed` is false where the specifications are the device's own report."""
+
+    slug: str
+    name: str
+    kind: Literal["gpu", "cpu"]
+    listed: bool
+    sm_count: int | None
+    devices: int
+    origins: list[Origin]
+    price: Price | None
+    fp32_peak: float | None
+    fp64_peak: float | None
+    fp64_matrix_peak: float | None
+    specs: Specs
+
+
+class Profile:
+    def __init__(self, card: Card, record: CardRecord | None = None) -> None:
+        self.card = card
+        self.devices: tuple[DeviceRecord, ...] = record.devices if record else ()
+        self.measured_devices = [device for device in self.devices if device.origin == "measured"]
+        self.rates: dict[Task, dict[Origin, list[Rate]]] = {}
+        self._by_size: dict[Task, dict[int, Rate]] = {}
+        for series, figure in record.figures.items() if record else ():
+            self._add(Task.of(series), Rate.timed(series, figure))
+        for published in _published_by_card().get(card.slug, ()):
+            self._add(Task(published.workload, published.precision), Rate.published(published))
+
+    def _add(self, task: Task, rate: Rate) -> None:
+        self.rates.setdefault(task, {}).setdefault(rate.origin, []).append(rate)
+
+    @cached_property
+    def origins(self) -> list[Origin]:
+        found = {origin for by_origin in self.rates.values() for origin in by_origin}
+        has_ceiling = catalog.peak(self.card, "fp32") is not None
+        return [origin for origin in ORIGINS if origin in found or (origin == "spec" and has_ceiling)]
+
+    def of(self, task: Task, origin: Origin) -> list[Rate]:
+        return self.rates.get(task, {}).get(origin, [])
+
+    def trusted(self, task: Task) -> list[Rate]:
+        """The task's rates from the most trusted origin that has any."""
+        by_origin = self.rates.get(task, {})
+        return next((by_origin[origin] for origin in ORIGINS if origin in by_origin), [])
+
+    def by_size(self, task: Task) -> dict[int, Rate]:
+        if task not in self._by_size:
+            self._by_size[task] = fastest_by_size(self.trusted(task))
+        return self._by_size[task]
+
+    def best(
+        self, task: Task, origins: Iterable[Origin], backend: str | None = None, size: int | None = None
+    ) -> Rate | None:
+        """The best figure from the first of `origins` that has one. A ceiling holds for any backend."""
+        for origin in origins:
+            if origin == "spec":
+                return self.specified(task, size) if self._runs_on(backend) else None
+            rates = self.of(task, origin)
+            if best := fastest(r for r in rates if backend in (None, r.backend) and size in (None, r.size)):
+                return best
+        return None
+
+    def _runs_on(self, backend: str | None) -> bool:
+        return backend in (None, "opencl") or (backend == "cuda" and bool(self.card.specs.compute_capability))
+
+    def specified(self, task: Task, size: int | None = None) -> Rate | None:
+        return self._ceiling(task, size, None)
+
+    def ceiling(self, task: Task, rate: Rate) -> Rate | None:
+        """What bounds this rate. FFT and the stencil take the copy bandwidth measured beside them."""
+        if rate.other_definition:
+            return None
+        bounded_by_copy = task.workload in ("fft", "heat") and self.card.kind == "gpu"
+        copies = fastest_by_size(self.of(_COPY, rate.origin)) if bounded_by_copy else None
+        return self._ceiling(
+            task, rate.size, copies[max(copies)] if copies and max(copies) >= _SATURATING_SIZE else None
+        )
+
+    def _ceiling(self, task: Task, size: int | None, copy: Rate | None) -> Rate | None:
+        size = size or CEILING_SIZE
+        value = catalog.ceiling(self.card, *task, size, copy.rate if copy else None)
+        if value is None:
+            return None
+        unit, shown_size = WORKLOADS[task.workload].unit, size if task.workload == "fft" else None
+        if task.workload == "gemm" or value == catalog.peak(self.card, task.precision):
+            return Rate(value, unit, "spec", None, None, "arithmetic peak")
+        if copy:
+            return Rate(value, unit, copy.origin, shown_size, None, "measured copy bandwidth")
+        return Rate(value, unit, "spec", shown_size, None, "memory bandwidth")
+
+    def why_not(self, task: Task) -> str:
+        """Why the task has no figure: what a device that tried it last said, if any has."""
+        if task in self._first_gaps:
+            return text.gap_text(self._first_gaps[task])
+        return "no fp64 hardware" if self.card.specs.per_clock(task.precision) == 0 else "not measured"
+
+    @cached_property
+    def _first_gaps(self) -> dict[Task, Gap]:
+        gaps: dict[Series, Gap] = {}
+        for device in self.devices:
+            gaps.update(device.gaps)
+        # The last to be written stands: a fault before a skip, and then the smallest size.
+        ordered = sorted(gaps, key=lambda series: (gaps[series].verdict != "skipped", -series.size))
+        return {Task.of(series): gaps[series] for series in ordered}
+
+    def price(self, lab: Lab, asking: float | None = None) -> Price | None:
+        if asking:
+            return Price(asking, "asking")
+        if paid := lab.prices.get(self.card.slug):
+            return Price(paid, "paid")
+        launch = self.card.specs.launch_price
+        return Price(launch, "launch") if launch else None
+
+    def facts(self, lab: Lab) -> CardFacts:
+        card = self.card
+        fp32, fp64 = catalog.peak(card, "fp32"), catalog.peak(card, "fp64")
+        return CardFacts(
+            slug=card.slug,
+            name=card.name,
+            kind=card.kind,
+            listed=card.listed,
+            sm_count=card.sm_count,
+            devices=len(self.measured_devices),
+            origins=self.origins,
+            price=self.price(lab),
+            fp32_peak=fp32,
+            fp64_peak=fp64,
+            fp64_matrix_peak=catalog.peak(card, "fp64", matrix=True)
+            if card.specs.fp64_matrix_per_clock
+            else None,
+            specs=card.specs,
+        )
+
+
+_profiles: WeakKeyDictionary[CardRecord, Profile] = WeakKeyDictionary()
+
+
+def current_slug(lab: Lab, slug: str) -> str:
+    """A slug that a match has left without a card leads to the card that its devices went to."""
+    return slug if slug in lab.cards or slug in _shipped() else lab.matches.get(slug, slug)
+
+
+def profile_of(lab: Lab, slug: str, field: str = "card") -> Profile:
+    slug = current_slug(lab, slug)
+    record = lab.cards.get(slug)
+    if record is None:
+        if slug not in _shipped():
+            raise unknown(field, slug, all_cards(lab))
+        return _shipped()[slug]
+    if record not in _profiles:
+        _profiles[record] = Profile(record.card, record)
+    return _profiles[record]
+
+
+def all_cards(lab: Lab) -> dict[str, Card]:
+    shipped = {slug: profile.card for slug, profile in _shipped().items()}
+    return shipped | {slug: record.card for slug, record in lab.cards.items()}
+
+
+def all_profiles(lab: Lab) -> list[Profile]:
+    return [profile_of(lab, slug) for slug in all_cards(lab)]
+
+
+def tasks_of(profiles: Iterable[Profile]) -> list[Task]:
+    """The headline tasks, and any other that one of these cards has a figure for."""
+    return in_order(set(HEADLINE_TASKS).union(*(profile.rates for profile in profiles)))
+
+
+@cache
+def _shipped() -> dict[str, Profile]:
+    cards = catalog.listed_cards() | {figure.card.slug: figure.card for figure in catalog.published_figures()}
+    return {slug: Profile(card) for slug, card in cards.items()}
+
+
+@cache
+def _published_by_card() -> dict[str, list[catalog.Published]]:
+    groups = defaultdict(list)
+    for figure in catalog.published_figures():
+        groups[figure.card.slug].append(figure)
+    return dict(groups)

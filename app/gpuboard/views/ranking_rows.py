@@ -1,0 +1,70 @@
+"""What a ranking is asked for, and the rows that answer it."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from gpuagent.definitions import BackendName, Precision
+from gpuagent.report import MAX_NAME_LENGTH, MAX_SIZE, format_rate
+from gpuboard import text
+from gpuboard.views.profiles import Price
+from gpuboard.views.query import ViewQuery
+from gpuboard.views.shown_rate import Origin, Rate, Task
+
+Metric = Literal["rate", "watt", "dollar", "ceiling"]
+# Numbers of different kinds are ranked apart, so that a ceiling never outranks a measurement.
+Group = Literal["timed", "published", "other_definition", "spec"]
+AskingPrice = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
+
+
+class RankingQuery(ViewQuery):
+    workload: str = "gemm"
+    precision: Precision = "fp32"
+    backend: BackendName | None = Field(None, description="Default: each card's best")
+    size: int | None = Field(None, ge=1, le=MAX_SIZE, description="Default: each card's best")
+    origin: list[Origin] = Field([], description="Default: all but imported")
+    by: Metric = Field(
+        "rate", description="The rate itself, per rated watt, per dollar or share of the ceiling"
+    )
+    q: str = Field("", max_length=MAX_NAME_LENGTH, description="Part of a card's name or architecture")
+    price: list[AskingPrice] = Field([], max_length=500, description="An asking price, as slug:dollars")
+    budget: float | None = Field(None, gt=0, le=1e9, description="Keep cards with a price up to this")
+
+    @property
+    def task(self) -> Task:
+        return Task(self.workload, self.precision)
+
+
+@dataclass(slots=True)
+class Row:
+    """`value` is what the row is ranked by, and `rank` its place within its group."""
+
+    rank: int
+    group: Group
+    card: str
+    name: str
+    kind: str
+    vendor: str | None
+    architecture: str | None
+    sm_count: int | None
+    value: float
+    figure: Rate
+    ceiling: Rate | None
+    share_of_ceiling: float | None
+    watts: float | None
+    price: Price | None
+    gpus_per_board: int  # `figure` is of one GPU, and `price` buys them all.
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    card: str
+    name: str
+    reason: str
+
+
+def value_text(value: float, unit: str, metric: Metric) -> str:
+    if metric == "ceiling":
+        return text.percent(value)
+    return format_rate(value, unit) + {"watt": " per W", "dollar": " per $"}.get(metric, "")

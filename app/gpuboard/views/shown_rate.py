@@ -1,0 +1,136 @@
+"""The one shape that every shown number has, whichever of the five origins it comes from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, WORKLOADS, Precision
+from gpuagent.report import Result, format_rate
+from gpuboard import text
+from gpuboard.catalog import Published
+from gpuboard.lab import Figure, Series
+
+Origin = Literal["measured", "reference", "imported", "published", "spec"]
+# Most trusted first. A card is shown by the first that it has.
+ORIGINS: tuple[Origin, ...] = ("measured", "reference", "imported", "published", "spec")
+CHECKED: tuple[Origin, ...] = ("measured", "reference")
+TIMED: tuple[Origin, ...] = (*CHECKED, "imported")
+TRANSFERS = frozenset({"upload", "download"})
+
+
+class Task(NamedTuple):
+    """A workload in one precision. A later version is a workload of its own, `gemm.v2`, never mixed in."""
+
+    workload: str
+    precision: Precision
+
+    @classmethod
+    def of(cls, series: Series | Result) -> Self:
+        name = series.workload if series.version == 1 else f"{series.workload}.v{series.version}"
+        return cls(name, series.precision)
+
+    @property
+    def title(self) -> str:
+        return text.task_title(*self)
+
+
+HEADLINE_TASKS = tuple(Task(workload, p) for workload in HEADLINE_WORKLOADS for p in HEADLINE_PRECISIONS)
+_BUILT_IN_ORDER = {workload: place for place, workload in enumerate(WORKLOADS)}
+
+
+def in_order(tasks: Iterable[Task]) -> list[Task]:
+    """Built-in workloads first, then users' own by name."""
+    return sorted(set(tasks), key=lambda task: (_BUILT_IN_ORDER.get(task.workload, len(WORKLOADS)), task))
+
+
+@dataclass(slots=True)
+class Rate:
+    """Work a second, and where the number comes from. `low` and `high` span the card's devices."""
+
+    rate: float
+    unit: str
+    origin: Origin
+    size: int | None
+    backend: str | None
+    implementation: str
+    devices: int | None = None
+    low: float | None = None
+    high: float | None = None
+    end_to_end_rate: float | None = None
+    sustained_rate: float | None = None
+    sustained_watts: float | None = None
+    flags: tuple[str, ...] = ()
+    other_definition: str | None = None
+    source: str | None = None
+    note: str | None = None
+
+    @classmethod
+    def timed(cls, series: Series, figure: Figure) -> Self:
+        return cls(
+            figure.rate,
+            figure.unit,
+            series.origin,
+            series.size,
+            series.backend,
+            series.implementation,
+            figure.count,
+            figure.low,
+            figure.high,
+            figure.end_to_end_rate,
+            figure.sustained_rate,
+            figure.sustained_watts,
+            figure.flags,
+        )
+
+    @classmethod
+    def published(cls, figure: Published) -> Self:
+        return cls(
+            figure.rate,
+            WORKLOADS[figure.workload].unit,
+            "published",
+            figure.size,
+            figure.backend,
+            f"{figure.tool}, {figure.software}",
+            other_definition=figure.other_definition,
+            source=figure.source,
+            note=f"{figure.note or ''} Licence: {figure.licence}.".strip(),
+        )
+
+    def title(self, task: Task) -> str:
+        """What was timed, which for a published figure may not be our definition of the task."""
+        return f"{self.other_definition} in {task.precision}" if self.other_definition else task.title
+
+    @property
+    def text(self) -> str:
+        return format_rate(self.rate, self.unit)
+
+    @property
+    def software(self) -> str:
+        return text.software_text(self.backend, self.implementation)
+
+    @property
+    def method(self) -> str:
+        """Such as "cuBLAS, N = 4096"."""
+        parts = (self.software, self.size and f"N = {text.size_text(self.size)}", self.other_definition)
+        return ", ".join(part for part in parts if part)
+
+    @property
+    def spread(self) -> float | None:
+        if not (self.low and self.high and self.devices and self.devices > 1):
+            return None
+        return (self.high - self.low) / self.rate
+
+
+def fastest(rates: Iterable[Rate]) -> Rate | None:
+    """A figure under another definition counts only when there is none under ours."""
+    return max(rates, key=lambda rate: (not rate.other_definition, rate.rate), default=None)
+
+
+def fastest_by_size(rates: Iterable[Rate]) -> dict[int, Rate]:
+    ascending = sorted(rates, key=lambda rate: rate.rate)
+    return {rate.size: rate for rate in ascending if rate.size and not rate.other_definition}
+
+
+def at_largest_shared_size(ours: dict[int, Rate], theirs: dict[int, Rate]) -> tuple[Rate, Rate] | None:
+    shared = [size for size in ours if size in theirs and ours[size].unit == theirs[size].unit]
+    return (ours[max(shared)], theirs[max(shared)]) if shared else None

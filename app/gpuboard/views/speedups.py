@@ -1,0 +1,77 @@
+"""How many times faster one card is than another, comparing only like with like."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpuboard import text
+from gpuboard.views.profiles import Profile
+from gpuboard.views.shown_rate import TIMED, Rate, Task, at_largest_shared_size, fastest, fastest_by_size
+
+Basis = Literal["timed", "published", "spec"]
+
+
+@dataclass(slots=True)
+class Speedup:
+    """`ratio` is `rate` over `baseline_rate`.
+
+    `opencl_ratio` is given where our OpenCL kernel stands against other software: both cards on OpenCL.
+    """
+
+    ratio: float
+    rate: float
+    baseline_rate: float
+    basis: Basis
+    size: int | None
+    compares: str
+    opencl_ratio: float | None = None
+    opencl_size: int | None = None
+
+
+def speedup(card: Profile, baseline: Profile, task: Task, size: int | None) -> Speedup | None:
+    """At `size` if both cards have it, else at the largest that they share, else ceiling over ceiling."""
+    pair = at_size(card.by_size(task), baseline.by_size(task), size) or _from_one_suite(card, baseline, task)
+    if pair is None:
+        return _of_ceilings(card, baseline, task, size)
+    ours, theirs = pair
+    timed = ours.origin in TIMED and theirs.origin in TIMED
+    result = _divided(ours, theirs, "timed" if timed else "published", ours.size, _compares(*pair))
+    if _is_our_opencl(ours) != _is_our_opencl(theirs) and ours.implementation != theirs.implementation:
+        on_opencl = [fastest_by_size(filter(_is_our_opencl, p.trusted(task))) for p in (card, baseline)]
+        if both := at_size(on_opencl[0], on_opencl[1], size):
+            result.opencl_ratio, result.opencl_size = both[0].rate / both[1].rate, both[0].size
+    return result
+
+
+def _divided(ours: Rate, theirs: Rate, basis: Basis, size: int | None, compares: str) -> Speedup:
+    return Speedup(ours.rate / theirs.rate, ours.rate, theirs.rate, basis, size, compares)
+
+
+def at_size(ours: dict[int, Rate], theirs: dict[int, Rate], size: int | None) -> tuple[Rate, Rate] | None:
+    """Two cards' rates at `size` if both have it, else at the largest that they share."""
+    if size in ours and size in theirs and ours[size].unit == theirs[size].unit:
+        return ours[size], theirs[size]
+    return at_largest_shared_size(ours, theirs)
+
+
+def _from_one_suite(card: Profile, baseline: Profile, task: Task) -> tuple[Rate, Rate] | None:
+    """Figures published without a size compare only with others from the same benchmark suite."""
+    ours, theirs = fastest(card.trusted(task)), fastest(baseline.trusted(task))
+    if not (ours and theirs) or ours.size or theirs.size:
+        return None
+    same_suite = ours.implementation.partition(",")[0] == theirs.implementation.partition(",")[0]
+    return (ours, theirs) if same_suite else None
+
+
+def _of_ceilings(card: Profile, baseline: Profile, task: Task, size: int | None) -> Speedup | None:
+    ours, theirs = card.specified(task, size), baseline.specified(task, size)
+    return _divided(ours, theirs, "spec", None, "ceiling over ceiling") if ours and theirs else None
+
+
+def _is_our_opencl(rate: Rate) -> bool:
+    return rate.backend == "opencl" and rate.implementation == text.OWN_KERNELS
+
+
+def _compares(ours: Rate, theirs: Rate) -> str:
+    if ours.software == theirs.software:
+        return f"{ours.software} on both"
+    return f"{ours.software} over {theirs.software}"
