@@ -56,8 +56,12 @@ mkdir -p "$cache"
 
 install_for_windows "$drive/users/$user/venv/Lib/site-packages" --constraint constraints.txt \
     --requirements pyproject.toml --extra server pytest pytest-timeout
-.venv/bin/uv build --quiet --python .venv --wheel --clear --out-dir "$cache/wheel"
+work=$drive/work
+rm -rf "$work"
+.venv/bin/uv build --quiet --python .venv --wheel --out-dir "$work"
+cp -r --parents tests/windows deploy pyproject.toml "$work"
+# On drive C:, since from Z: the agent would see Linux's files.
+cd "$work"
 # Windows' own pip writes the real gpuagent.exe and gpuboard.exe.
-windows python -m pip install --quiet --no-index --no-deps --force-reinstall "Z:$(ls "$cache"/wheel/*.whl)"
-
-windows python -P -m pytest tests/windows --confcutdir tests/windows -p no:cacheprovider "$@"
+windows python -m pip install --quiet --no-index --no-deps --force-reinstall ./*.whl
+windows python -m pytest tests/windows "$@" | sed -u '/Read access denied for device/d'

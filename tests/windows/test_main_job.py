@@ -9,7 +9,7 @@ from tests.windows.programs import Program, execute, free_port, get
 # With --share, a loaded machine still gives figures.
 CPU = ("--device", "cpu", "--share")
 ONE_CASE = (*CPU, "--backend", "cpu", "--workload", "gemm", "--precision", "fp32", "--size", "64")
-# One case that ends at once, and then one that does not.
+# Cases that end at once, and then a load that lasts.
 LONG_RUN = (*CPU, "--backend", "cpu", "--workload", "gemm", "--size", "64", "--sustain", "600")
 
 
@@ -85,8 +85,12 @@ def test_a_lab_submits_backs_up_and_restores(home):
         [run] = stored(url)
         assert "实验室" in get(f"{url}/runs/{run['id']}").text
         backup = Path(execute("gpuboard", "backup", home).strip())
-        assert backup.is_file()
+        execute("gpuboard", "token", "create", "later", "--scope", "read")
+        execute("gpuboard", "restore", backup, code=1)
         server.press_ctrl_c()
+    execute("gpuboard", "restore", backup)
+    assert "later" not in execute("gpuboard", "token", "list")
+    assert run["id"] in execute("gpuboard", "export")
 
 
 def test_ctrl_c_saves_what_had_finished(home):
