@@ -36,7 +36,7 @@ Shape = Literal["one", "independent", "agent"]
 
 def _cases(workloads: str, backends: str, sizes: tuple[int, ...]) -> list[Series]:
     cases = product(workloads.split(), HEADLINE_PRECISIONS, sizes, backends.split())
-    return [Series._make((name, 1, *rest, "synthetic", "measured")) for name, *rest in cases]
+    return [Series(name, 1, *rest, "synthetic", "measured") for name, *rest in cases]
 
 
 _SERIES: dict[Shape, tuple[Series, ...]] = {
@@ -77,7 +77,7 @@ def make_devices(random: Generator, recipe: Recipe, fault: Fault | None) -> tupl
     histories = [_history(random, recipe, None if index else fault) for index in range(recipe.devices)]
     rates = np.exp(_level(random, recipe) + _noise(random, recipe, 1)[0])
     figures = {
-        series._replace(origin="reference"): Figure(rate, "flop", rate, rate, 1)
+        Series.of(series, "reference"): Figure(rate, "flop", rate, rate, 1)
         for series, rate in zip(_SERIES[recipe.shape], rates.tolist(), strict=True)
     }
     return histories, FigureTable(figures if recipe.reference else {})

@@ -7,14 +7,16 @@ This module imports little, because `--help` reads it.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 # Names, whether or not the tables below have them.
 Precision = str
 BackendName = str
 
 
-class ResultKey(NamedTuple):
+class ResultKey(msgspec.Struct, frozen=True, order=True, array_like=True, cache_hash=True):
     """What a result measured. A run holds one result a key."""
 
     workload: str
@@ -23,6 +25,10 @@ class ResultKey(NamedTuple):
     size: int
     backend: BackendName
     implementation: str
+
+    def key_fields(self) -> dict[str, Any]:
+        """The six fields by name, without those that a subclass adds."""
+        return {name: getattr(self, name) for name in ResultKey.__struct_fields__}
 
 
 @dataclass(frozen=True)

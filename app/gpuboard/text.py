@@ -5,9 +5,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from gpuagent.definitions import WORKLOADS
-from gpuboard.figures import Series
-from gpuboard.lab import Gap
+from gpuagent.definitions import WORKLOADS, ResultKey
 
 BACKENDS = {"cuda": "CUDA", "opencl": "OpenCL", "cpu": "CPU", "other": "Other software"}
 OWN_KERNELS = "gpuagent"
@@ -43,10 +41,6 @@ def against(ratio: float) -> str:
     if abs(ratio - 1) < 0.005:
         return "level with"
     return times(ratio) if ratio >= 2 else f"{abs(ratio - 1):.0%} {'above' if ratio > 1 else 'below'}"
-
-
-def gap_text(gap: Gap) -> str:
-    return f"{gap.verdict}: {gap.reason}" if gap.reason else gap.verdict
 
 
 def fraction(penalty: float) -> str:
@@ -130,11 +124,11 @@ def workload(name: str) -> str:
     return f"the {CHECKS[name]}" if name in CHECKS else workload_title(name)
 
 
-def backend(series: Series) -> str:
+def backend(series: ResultKey) -> str:
     return series.implementation if series.backend == "other" else BACKENDS[series.backend]
 
 
-def case(series: Series) -> str:
+def case(series: ResultKey) -> str:
     return (
         f"{workload(series.workload)} ({series.precision}, N = {size_text(series.size)}, {backend(series)})"
     )

@@ -5,6 +5,7 @@ from uuid import UUID
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from gpuboard.figures import Figure, FigureTable, across_devices
 from gpuboard.store import Store, admin
@@ -121,7 +122,10 @@ rates = st.floats(1, 1e15)
 def test_the_packed_median_equals_the_plain_one(devices):
     tables = [
         FigureTable(
-            {GEMM._replace(size=n): Figure(r, "flop", r, r, 1, watts=w) for n, (r, w) in device.items()}
+            {
+                structs.replace(GEMM, size=n): Figure(r, "flop", r, r, 1, watts=w)
+                for n, (r, w) in device.items()
+            }
         )
         for device in devices
     ]
@@ -130,7 +134,7 @@ def test_the_packed_median_equals_the_plain_one(devices):
         rates, watts = zip(*(device[size] for device in devices if size in device), strict=True)
         power = statistics.median(filter(None, watts)) if any(watts) else None
         median = statistics.median(rates)
-        expected[GEMM._replace(size=size)] = Figure(
+        expected[structs.replace(GEMM, size=size)] = Figure(
             median, "flop", min(rates), max(rates), len(rates), watts=power
         )
     assert across_devices(tables) == expected

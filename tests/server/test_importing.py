@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from gpuboard import catalog
 from gpuboard.errors import Problem
@@ -288,7 +289,7 @@ def test_a_corrected_file_is_refused_until_it_replaces_what_was_wrong(any_servic
     receipt = send(right, replace=True).json()
     assert (receipt["retracted_runs"], [receipt["items"][0]["run"]]) == ([old], receipt["runs"])
     assert seconds() == [(1024, 0.2), (2048, 0.02)]
-    matlab = GEMM._replace(backend="other", implementation="MATLAB", origin="imported")
+    matlab = structs.replace(GEMM, backend="other", implementation="MATLAB", origin="imported")
     assert figure(service, series=matlab).rate == pytest.approx(2 * 2048**3 / 0.02)
     assert send(right + other).json()["added"] == 0
 
@@ -341,7 +342,7 @@ def test_timings_stand_beside_ours_and_are_stored_once(any_service):
     answers = [send(text) for text in (CLEAN, SAME["European spreadsheet"], longer, longer)]
     assert [(a.status_code, a.json()["added"]) for a in answers] == [(201, 2), (200, 0), (201, 1), (200, 0)]
 
-    matlab = GEMM._replace(backend="other", implementation="MATLAB", origin="imported")
+    matlab = structs.replace(GEMM, backend="other", implementation="MATLAB", origin="imported")
     assert figure(service, series=matlab).rate == pytest.approx(2 * 2048**3 / 0.02)
     assert figure(service).rate == pytest.approx(1e12)
     assert service.get("/results", implementation="Julia")["items"][0]["rate"] == pytest.approx(1e9 / 0.4)

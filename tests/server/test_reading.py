@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from msgspec import structs
 
 from gpuagent import report
 from gpuboard import catalog
@@ -187,4 +188,4 @@ def test_reference_runs_give_figures_of_their_own_and_are_listed_only_when_asked
 
     service.post(make_run())
     assert figure(service).rate == pytest.approx(1e12)
-    assert figure(service, series=GEMM._replace(origin="reference")).rate == pytest.approx(5e11)
+    assert figure(service, series=structs.replace(GEMM, origin="reference")).rate == pytest.approx(5e11)

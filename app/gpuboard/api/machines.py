@@ -8,6 +8,7 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Query, Response
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
 from gpuboard.api.filters import chosen_cards
@@ -118,8 +119,8 @@ def _details(device: DeviceRecord) -> dict[str, object]:
     return {
         "facts": device.facts,
         "software": device.software,
-        "figures": [series._asdict() | figure._asdict() for series, figure in device.figures.items()],
-        "gaps": [series._asdict() | gap._asdict() for series, gap in sorted(device.gaps.items())],
+        "figures": [asdict(series) | figure._asdict() for series, figure in device.figures.items()],
+        "gaps": [asdict(series) | gap._asdict() for series, gap in sorted(device.gaps.items())],
     }
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Depends, Query, Response
+from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
 from gpuboard.api.filters import DeviceKey, ResultParameters, RunParameters, Size
@@ -108,17 +109,17 @@ def get_history(
         )
     series = _single_out(lab.devices[query.device], query)
     points = series_history(store, query.device, series, query.limit)
-    return json_response(History(query.device, series._asdict(), points))
+    return json_response(History(query.device, asdict(series), points))
 
 
 def _single_out(device: DeviceRecord, query: HistoryParameters) -> Series:
     fitting = {*device.figures, *device.gaps}
-    for name in Series._fields:
+    for name in Series.__struct_fields__:
         if (wanted := getattr(query, name)) is not None:
             offered, fitting = fitting, {series for series in fitting if getattr(series, name) == wanted}
             if not fitting:
                 raise unknown(name, str(wanted), {str(getattr(series, name)) for series in offered})
-    for name in Series._fields:
+    for name in Series.__struct_fields__:
         if len(values := sorted({getattr(series, name) for series in fitting})) > 1:
             choices = list(map(str, values))
             message = f"Several series fit. Give {name}: {listing(choices, 'or')}."

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuagent import report
-from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
+from gpuagent.definitions import DIAGNOSTICS, ResultKey
 
 WINDOW = 5
 # These slow a result without spoiling it. Such results stand in only where there is no clean one.
@@ -26,14 +26,14 @@ Verdict = Literal[
 COUNTED: tuple[Verdict, ...] = ("clean", "flagged")  # In figures.
 
 
-class Series(NamedTuple):
-    workload: str
-    version: int
-    precision: Precision
-    size: int
-    backend: BackendName
-    implementation: str
+class Series(ResultKey, frozen=True):
+    """The results of one key from one origin, over time."""
+
     origin: Origin
+
+    @classmethod
+    def of(cls, key: ResultKey, origin: Origin) -> "Series":
+        return cls(**key.key_fields(), origin=origin)
 
 
 class Figure(NamedTuple):
@@ -61,6 +61,10 @@ class Gap(NamedTuple):
     verdict: Verdict
     reason: str | None
     at: datetime
+
+    @property
+    def text(self) -> str:
+        return f"{self.verdict}: {self.reason}" if self.reason else self.verdict
 
 
 def is_contended(device: report.Device, result: report.Result) -> bool:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from gpuboard import text
 from gpuboard.figures import Series
@@ -50,7 +51,7 @@ def scopes_of(series: tuple[Series, ...]) -> Scopes:
     for column, one in enumerate(series):
         for rank, name in enumerate(_names(one)):
             named[rank, name].add(column)
-        ladders[one._replace(size=0)].append(column)
+        ladders[replace(one, size=0)].append(column)
 
     workloads = {one.workload for one in series}
     distinct = {frozenset(range(len(series))): text.workload(*workloads) if len(workloads) == 1 else ""}

@@ -55,7 +55,7 @@ def _gaps(run: report.Run, expected: Mapping[Series, float]) -> Gaps:
         by_precision = gaps[result.workload, result.backend]
         if result.precision in by_precision or not result.checked or is_contended(run.device, result):
             continue
-        if (rate := result.rate) and (usual := expected.get(Series(*result.key, "measured"))):
+        if (rate := result.rate) and (usual := expected.get(Series.of(result.key, "measured"))):
             by_precision[result.precision] = math.log(rate / usual)
     return {part: statistics.fmean(ratios.values()) for part, ratios in gaps.items() if ratios}
 

@@ -61,7 +61,7 @@ def reference_of(lab: Lab, slug: str) -> dict[Series, float]:
     """The log rates of the card's reference run, under the keys that the lab's own results have."""
     references = (device for device in lab.cards[slug].devices if device.origin == "reference")
     return {
-        series._replace(origin="measured"): math.log(figure.rate)
+        Series.of(series, "measured"): math.log(figure.rate)
         for device in references
         for series, figure in device.figures.items()
     }

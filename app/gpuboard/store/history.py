@@ -27,7 +27,7 @@ _LATEST = (
 
 def series_history(store: Store, device: int, series: Series, limit: int = 200) -> list[HistoryPoint]:
     """The latest points, oldest first, without those of retracted runs."""
-    case = dict(zip(_CASE, (*series[:6], series.origin != "imported"), strict=True))
+    case = series.key_fields() | {"checked": series.origin != "imported"}
     with store.database.read() as db:
         rows = db.execute(_LATEST, case | {"device": device, "limit": limit}).all()
     parse = cache(orjson.loads)  # Few runs differ in their software.

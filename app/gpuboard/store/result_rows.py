@@ -46,20 +46,20 @@ def _entry(position: int, result: report.Result, verdict: Verdict) -> Entry:
     work = result.work if seconds else None
     sustained = result.sustained if work else None
     return Entry(
-        *result.key,
-        result.checked,
-        position,
-        result.status,
-        verdict,
-        result.reason,
-        " ".join(result.flags),
-        result.unit,
-        _per(work, seconds),
-        seconds,
-        _per(work, result.end_to_end_seconds),
-        _watts(result.telemetry.power_watts) if result.telemetry else None,
-        _per(work, sustained.seconds) if sustained else None,
-        _watts(_per(sustained.joules, sustained.seconds)) if sustained else None,
+        **result.key.key_fields(),
+        checked=result.checked,
+        position=position,
+        status=result.status,
+        verdict=verdict,
+        reason=result.reason,
+        flags=" ".join(result.flags),
+        unit=result.unit,
+        rate=_per(work, seconds),
+        seconds=seconds,
+        end_to_end_rate=_per(work, result.end_to_end_seconds),
+        watts=_watts(result.telemetry.power_watts) if result.telemetry else None,
+        sustained_rate=_per(work, sustained.seconds) if sustained else None,
+        sustained_watts=_watts(_per(sustained.joules, sustained.seconds)) if sustained else None,
     )
 
 

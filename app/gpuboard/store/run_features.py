@@ -4,8 +4,10 @@ import math
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+import msgspec
 import orjson
 from isal import isal_zlib as zlib
+from msgspec.structs import astuple
 
 from gpuagent import report
 from gpuagent.definitions import DIAGNOSTICS
@@ -36,13 +38,13 @@ def pack(run: report.Run) -> bytes:
     measured = _measured(run)[:MAX_SERIES]
     unmeasured = [result for result in run.results if result.status != "ok" and result.checked]
     mishaps = [
-        (result.key, status, (result.reason or "")[:_REASON_LENGTH])
+        (astuple(result.key), status, (result.reason or "")[:_REASON_LENGTH])
         for status in ("wrong", "failed", "skipped")
         for result in unmeasured
         if result.status == status
     ][:MAX_SERIES]
     fields = (
-        orjson.dumps([result.key for result in measured]).decode(),
+        orjson.dumps([astuple(result.key) for result in measured]).decode(),
         [_log_rate(result) for result in measured],
         mishaps,
         run.device.unreachable,
@@ -58,7 +60,10 @@ def unpack(digest: bytes, run: RunRef, versions: Mapping[str, str]) -> Observati
         versions,
         _series(keys),
         log_rates,
-        tuple(Mishap(Series._make((*key, "measured")), status, reason) for key, status, reason in mishaps),
+        tuple(
+            Mishap(msgspec.convert([*key, "measured"], Series), status, reason)
+            for key, status, reason in mishaps
+        ),
         unreachable,
         Conditions(*conditions),
     )
@@ -67,7 +72,7 @@ def unpack(digest: bytes, run: RunRef, versions: Mapping[str, str]) -> Observati
 @lru_cache(maxsize=128)
 def _series(keys: str) -> tuple[Series, ...]:
     # Nearly all runs in a lab list the same cases, and so share one tuple.
-    return tuple(Series._make((*key, "measured")) for key in orjson.loads(keys))
+    return tuple(msgspec.convert([*key, "measured"], Series) for key in orjson.loads(keys))
 
 
 def _measured(run: report.Run) -> list[report.Result]:

@@ -118,13 +118,15 @@ def _series_of(case: Rate, task: Task, record: CardRecord) -> Series:
     return next(
         s
         for s in record.figures
-        if s[3:] == (case.size, case.backend, case.implementation, case.origin) and Task.of(s) == task
+        if (s.size, s.backend, s.implementation, s.origin)
+        == (case.size, case.backend, case.implementation, case.origin)
+        and Task.of(s) == task
     )
 
 
 def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) -> DevicePoint:
     if series and series not in device.figures:
-        series = series._replace(origin=device.origin)
+        series = Series.of(series, device.origin)
     figure = device.figures.get(series) if series else None
     gaps = [
         gap
@@ -145,7 +147,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
         last_run_at=device.last_run_at,
         unreachable=device.facts.unreachable,
         rate=figure.rate if figure else None,
-        gap=text.gap_text(gap) if gap else None,
+        gap=gap.text if gap else None,
     )
 
 

@@ -161,12 +161,12 @@ def _standing(lab: Lab, device: DeviceRecord, task: Task, tried: list[Series]) -
     gaps = [device.gaps[series] for series in tried if series in device.gaps]
     faults = [gap for gap in gaps if gap.verdict != "skipped"]
     if best not in device.figures:
-        return DeviceStanding(*task, None, None, 0, text.gap_text((faults or gaps)[0]))
+        return DeviceStanding(*task, None, None, 0, (faults or gaps)[0].text)
     figure, card = device.figures[best], lab.cards[device.card.slug].figures.get(best)
     twins = card.count if card else 0
     over_card = figure.rate / card.rate if card and twins > 1 else None
     own = Rate.timed(best, figure._replace(count=1))
-    return DeviceStanding(*task, own, over_card, twins, text.gap_text(faults[0]) if faults else None)
+    return DeviceStanding(*task, own, over_card, twins, faults[0].text if faults else None)
 
 
 def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:

@@ -8,7 +8,7 @@ from typing import Literal
 from weakref import WeakKeyDictionary
 
 from gpuagent.definitions import WORKLOADS
-from gpuboard import catalog, text
+from gpuboard import catalog
 from gpuboard.catalog import Card, Specs
 from gpuboard.errors import unknown
 from gpuboard.lab import CardRecord, DeviceRecord, Gap, Lab, Series
@@ -131,7 +131,7 @@ class Profile:
     def why_not(self, task: Task) -> str:
         """Why the task has no figure: what a device that tried it last said, if any has."""
         if task in self._first_gaps:
-            return text.gap_text(self._first_gaps[task])
+            return self._first_gaps[task].text
         return "no fp64 hardware" if self.card.specs.per_clock(task.precision) == 0 else "not measured"
 
     @cached_property
