@@ -217,3 +217,11 @@ def test_no_published_figure_passes_its_cards_ceiling():
         ceiling = catalog.ceiling(figure.card, figure.workload, figure.precision, figure.size or 2048)
         assert figure.rate < 1.1 * (ceiling or figure.rate), figure
         assert bool(figure.other_definition) == (figure.tool == "SHOC" and figure.workload == "fft")
+
+
+@pytest.mark.parametrize("workload", ["gemm", "fft", "copy"])
+def test_an_unknown_precision_is_never_judged_as_another(workload):
+    device = gpu("GeForce GTX 960M", 5)
+    result = Result(**make_result(workload=workload, rate=1e15)).model_copy(update={"precision": "fp4"})
+    assert catalog.ceiling(catalog.identify(device), workload, "fp4", 2048) is None
+    assert not catalog.is_impossible(device, result)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gpuagent.definitions import Precision
+from gpuagent.definitions import DOUBLE, SINGLE, Precision
 
 
 class Specs(BaseModel):
@@ -31,9 +31,10 @@ class Specs(BaseModel):
     sources: tuple[str, ...] = ()
 
     def per_clock(self, precision: Precision, *, matrix: bool = False) -> int | None:
-        if precision == "fp32":
-            return (matrix and self.fp32_matrix_per_clock) or self.fp32_per_clock
-        return (matrix and self.fp64_matrix_per_clock) or self.fp64_per_clock
+        """0 without the hardware, and None where the catalogue has no rate."""
+        vector_rates = {SINGLE: self.fp32_per_clock, DOUBLE: self.fp64_per_clock}
+        matrix_rates = {SINGLE: self.fp32_matrix_per_clock, DOUBLE: self.fp64_matrix_per_clock}
+        return (matrix and matrix_rates.get(precision)) or vector_rates.get(precision)
 
 
 class Card(BaseModel):

@@ -1,12 +1,10 @@
 """The most that a card could do, and the results that it cannot have produced."""
 
-from gpuagent.definitions import PRECISIONS, WORKLOADS, Precision
+from gpuagent.definitions import PRECISIONS, WORKLOADS, Precision, WorkloadDefinition, matrix_bytes
 from gpuagent.report import Device, Result
 from gpuboard.catalog.card import Card
 from gpuboard.catalog.identification import identify, versions
 
-# How often each workload must at least read or write a real N×N matrix.
-_PASSES = {"fft": 4, "heat": 2, "copy": 2}
 # Boost and overclocking reach about 1.4 times the listed clock on Kepler and Maxwell cards.
 _HEADROOM = 1.5
 # A reported clock may be a base or idle one. With the headroom, this passes any card that boosts to 3 GHz.
@@ -28,13 +26,14 @@ def ceiling(
     card: Card, workload: str, precision: Precision, size: int, bandwidth: float | None = None
 ) -> float | None:
     """Work a second. A measured `bandwidth`, in bytes a second, replaces the specified one."""
-    if workload == "gemm":
-        return peak(card, precision, matrix=True)
-    bandwidth = bandwidth or (card.specs.bandwidth_gb_s or 0) * 1e9
-    if workload not in _PASSES or not bandwidth or card.specs.per_clock(precision) == 0:
+    definition = _definition(workload, precision)
+    if definition is None or card.specs.per_clock(precision) == 0:
         return None
-    by_memory = WORKLOADS[workload].work(size, precision) / _traffic(workload, precision, size) * bandwidth
-    by_arithmetic = peak(card, precision) if workload == "fft" else None
+    by_arithmetic = definition.arithmetic and peak(card, precision, matrix=definition.arithmetic == "matrix")
+    if not definition.memory_passes:
+        return by_arithmetic
+    bandwidth = bandwidth or (card.specs.bandwidth_gb_s or 0) * 1e9
+    by_memory = definition.work(size, precision) / _traffic(definition, precision, size) * bandwidth
     return min(by_memory, by_arithmetic or by_memory) or None
 
 
@@ -44,7 +43,7 @@ def is_impossible(device: Device, result: Result, card: Card | None = None) -> b
     `card` saves identifying the device again, or gives an admin's correction.
     """
     rate = result.rate
-    if rate is None or result.version != 1 or result.workload not in ("gemm", *_PASSES):
+    if rate is None or result.version != 1 or not _definition(result.workload, result.precision):
         return False
     card = card or identify(device)
     limit = _limit(card, device, result)
@@ -56,15 +55,15 @@ def is_impossible(device: Device, result: Result, card: Card | None = None) -> b
 
 
 def _limit(card: Card, device: Device, result: Result) -> float | None:
-    specs, workload = card.specs, result.workload
+    specs, workload = card.specs, WORKLOADS[result.workload]
     limits = []
     # clvk reports one SM for every card.
     counted = card.listed or card.sm_count != 1
-    if workload in ("gemm", "fft") and counted and (arithmetic := peak(card, result.precision, matrix=True)):
+    if workload.arithmetic and counted and (arithmetic := peak(card, result.precision, matrix=True)):
         clock = max(device.clock_mhz or 0, 0 if card.listed else _UNLISTED_CLOCK_MHZ)
         limits.append(arithmetic * max(1, clock / (specs.clock_mhz or 1)))
     # A reported bandwidth may come from an idle memory clock, so it only ever raises a listed one.
-    if workload in _PASSES and card.listed and specs.bandwidth_gb_s:
+    if workload.memory_passes and card.listed and specs.bandwidth_gb_s:
         bandwidth = max(specs.bandwidth_gb_s * 1e9, device.memory_bandwidth or 0)
         traffic = _traffic(workload, result.precision, result.size)
         old = (specs.year or _LARGE_CACHES_SINCE) < _LARGE_CACHES_SINCE
@@ -74,5 +73,9 @@ def _limit(card: Card, device: Device, result: Result) -> float | None:
     return min(limits) * _HEADROOM if limits else None
 
 
-def _traffic(workload: str, precision: Precision, size: int) -> int:
-    return _PASSES[workload] * size * size * PRECISIONS[precision].bytes
+def _definition(workload: str, precision: Precision) -> WorkloadDefinition | None:
+    return WORKLOADS.get(workload) if precision in PRECISIONS else None
+
+
+def _traffic(workload: WorkloadDefinition, precision: Precision, size: int) -> int:
+    return workload.memory_passes * matrix_bytes(size, precision)

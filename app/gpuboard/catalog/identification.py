@@ -8,7 +8,7 @@ from functools import cache
 from gpuagent.report import Device
 from gpuboard.catalog import names
 from gpuboard.catalog.card import Card, Specs
-from gpuboard.catalog.tables import entries, nvidia_arithmetic
+from gpuboard.catalog.tables import listings, nvidia_arithmetic
 from gpuboard.text import listing
 
 _MEMORY_IN_NAME = re.compile(r"\d+ GB$")
@@ -18,7 +18,7 @@ _MEMORY_TOLERANCE = 0.2
 
 @cache
 def listed_cards() -> dict[str, Card]:
-    return {entry.card.slug: entry.card for entry in entries()}
+    return {entry.card.slug: entry.card for entry in listings()}
 
 
 def identify(device: Device) -> Card:
@@ -74,7 +74,7 @@ def _by_model_key() -> dict[str, list[Card]]:
 
 @cache
 def _by_key() -> dict[str, Card]:
-    return {key: entry.card for entry in entries() for key in entry.keys}
+    return {key: entry.card for entry in listings() for key in entry.keys}
 
 
 def _named(name: str) -> Card | None:
@@ -83,7 +83,7 @@ def _named(name: str) -> Card | None:
 
 def _in_family(name: str, device: Device) -> Card | None:
     key = names.key(name)
-    family = (entry.card for entry in entries() if entry.family == key)
+    family = (entry.card for entry in listings() if entry.family == key)
     return next((card for card in family if device.sm_count in _own_counts(card)), None)
 
 

@@ -1,6 +1,7 @@
 """The card tables that ship with the product. SOURCES.md describes their columns."""
 
 import csv
+import hashlib
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -12,7 +13,7 @@ FOLDER = files("gpuboard.catalog")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Listing:
     card: Card
     keys: frozenset[str]
     family: str | None
@@ -25,8 +26,17 @@ def read_table(name: str) -> list[dict[str, str]]:
 
 
 @cache
-def entries() -> tuple[Entry, ...]:
-    return tuple(_entry(row) for row in read_table("cards.csv"))
+def digest() -> str:
+    """Changes with the tables, the rules or the definitions, any of which outdates derived data."""
+    paths = [path for path in FOLDER.iterdir() if path.name.endswith((".csv", ".py"))]
+    paths.append(files("gpuagent") / "definitions.py")
+    text = "".join(path.read_text(encoding="utf-8") for path in sorted(paths, key=lambda path: path.name))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@cache
+def listings() -> tuple[Listing, ...]:
+    return tuple(_listing(row) for row in read_table("cards.csv"))
 
 
 @cache
@@ -34,7 +44,7 @@ def nvidia_arithmetic() -> dict[str, dict[str, str]]:
     return {row["compute_capability"]: row for row in read_table("nvidia.csv")}
 
 
-def _entry(row: dict[str, str]) -> Entry:
+def _listing(row: dict[str, str]) -> Listing:
     card = Card(
         slug=names.slugify(row["name"].replace(" SMs", "sm")),
         name=row["name"],
@@ -45,4 +55,4 @@ def _entry(row: dict[str, str]) -> Entry:
     )
     spellings = filter(None, [row["name"], *row.get("aliases", "").split("|")])
     family = names.key(row["family"]) if "family" in row else None
-    return Entry(card, frozenset(map(names.key, spellings)), family)
+    return Listing(card, frozenset(map(names.key, spellings)), family)
