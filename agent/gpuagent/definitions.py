@@ -35,7 +35,8 @@ class ResultKey(msgspec.Struct, frozen=True, order=True, array_like=True, cache_
 class PrecisionDefinition:
     bytes: int
     numpy_type: str
-    kernel_type: str
+    # None for a precision that only tensor cores compute in, and so only GEMM.
+    kernel_type: str | None
     # What people write for it in a sheet.
     aliases: tuple[str, ...] = ()
 
@@ -43,6 +44,11 @@ class PrecisionDefinition:
 PRECISIONS = {
     "fp32": PrecisionDefinition(4, "float32", "float", ("single", "float", "float32", "f32")),
     "fp64": PrecisionDefinition(8, "float64", "double", ("double", "float64", "f64")),
+    "tf32": PrecisionDefinition(4, "float32", None, ("tensorfloat32",)),
+    "fp16": PrecisionDefinition(2, "float16", None, ("half", "float16", "f16")),
+    "bf16": PrecisionDefinition(2, "bfloat16", None, ("bfloat16",)),
+    "fp8": PrecisionDefinition(1, "float8_e4m3fn", None, ("e4m3", "float8", "f8")),
+    "int8": PrecisionDefinition(1, "int8", None, ("i8",)),
 }
 SINGLE, DOUBLE = "fp32", "fp64"
 # What a workload runs in unless it says otherwise, and what comparisons lead with.
@@ -98,12 +104,14 @@ def _fft_flops(size: int, _: Precision) -> float:
     return 5 * size * size * math.log2(size * size)
 
 
+FMAS_A_SEED = 16384
 WORKLOADS = {
     "gemm": WorkloadDefinition("GEMM", "flop", lambda n, _: 2 * n**3, is_headline=True, arithmetic="matrix"),
     "fft": WorkloadDefinition(
         "FFT", "flop", _fft_flops, is_headline=True, arithmetic="vector", memory_passes=4
     ),
     "pi": WorkloadDefinition("Monte Carlo π", "sample", lambda n, _: n, is_headline=True),
+    "fma": WorkloadDefinition("FMA peak", "flop", lambda n, _: 2 * FMAS_A_SEED * n, arithmetic="vector"),
     "heat": WorkloadDefinition("Heat stencil", "byte", _read_and_written, memory_passes=2),
     "copy": WorkloadDefinition(
         "Memory copy", "byte", _read_and_written, memory_passes=2, only_moves_bytes=True
