@@ -15,8 +15,8 @@ from gpuboard.api.filters import chosen_cards
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.http.responses import json_response
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
+from gpuboard.placements import installed
 from gpuboard.store.runs import Page
-from gpuboard.views.fleet import installed
 
 router = APIRouter(prefix="/api/v1", tags=["machines"], dependencies=[Depends(reader)])
 

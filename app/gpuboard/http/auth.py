@@ -10,6 +10,7 @@ from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from gpuboard.errors import Problem
+from gpuboard.findings.watcher import Watcher
 from gpuboard.lab import Lab, Scope, Token
 from gpuboard.store import Store
 from gpuboard.store.database import LOCK_SECONDS
@@ -30,6 +31,12 @@ def _snapshot(request: Request) -> Snapshot:
     return store.snapshot()
 
 
+async def _watcher(request: Request) -> Watcher:
+    watcher: Watcher = request.app.state.watcher
+    return watcher
+
+
+CurrentWatcher = Annotated[Watcher, Depends(_watcher)]
 CurrentStore = Annotated[Store, Depends(_store)]
 CurrentSnapshot = Annotated[Snapshot, Depends(_snapshot)]
 

@@ -7,6 +7,7 @@ from uuid import UUID
 from gpuagent.definitions import Precision
 from gpuboard import text
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
+from gpuboard.tasks import Task
 from gpuboard.views import contrasts
 from gpuboard.views.contrasts import Curve
 from gpuboard.views.missing_results import Remedy, remedy
@@ -14,7 +15,7 @@ from gpuboard.views.profiles import CardFacts, Profile, all_cards, profile_of, t
 from gpuboard.views.query import ViewQuery
 from gpuboard.views.ranking import rank
 from gpuboard.views.ranking_rows import RankingQuery, Row
-from gpuboard.views.shown_rate import ORIGINS, Origin, Rate, Task, fastest
+from gpuboard.views.shown_rate import ORIGINS, Origin, Rate, fastest
 
 _NEIGHBOURS = 6
 

@@ -8,13 +8,14 @@ from pydantic import Field
 from gpuagent.definitions import Precision
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
+from gpuboard.tasks import Task
 from gpuboard.views import contrasts
 from gpuboard.views.comparison_summary import summarise
 from gpuboard.views.contrasts import AgainstCpu, Curve, Penalties
 from gpuboard.views.missing_results import Remedy, remedy
 from gpuboard.views.profiles import CardFacts, Profile, current_slug, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import Rate, Task, fastest
+from gpuboard.views.shown_rate import Rate, fastest
 from gpuboard.views.speedups import Speedup, speedup
 
 MIN_CARDS, MAX_CARDS = 2, 8

@@ -6,9 +6,10 @@ from itertools import permutations
 from typing import NamedTuple
 
 from gpuboard import text
+from gpuboard.tasks import HEADLINE_TASKS, Task
 from gpuboard.text import listing
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import CHECKED, HEADLINE_TASKS, ORIGINS, TIMED, Origin, Rate, Task
+from gpuboard.views.shown_rate import CHECKED, ORIGINS, TIMED, Origin, Rate
 from gpuboard.views.speedups import at_size
 
 _MOST_NAMED = 3

@@ -5,15 +5,9 @@ from dataclasses import dataclass
 
 from gpuagent.definitions import HEADLINE_WORKLOADS, Precision
 from gpuboard import catalog
+from gpuboard.tasks import Task
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import (
-    TIMED,
-    Origin,
-    Rate,
-    Task,
-    at_largest_shared_size,
-    fastest_by_size,
-)
+from gpuboard.views.shown_rate import TIMED, Origin, Rate, at_largest_shared_size, fastest_by_size
 
 
 @dataclass(frozen=True)

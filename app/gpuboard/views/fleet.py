@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 
 from gpuboard import text
-from gpuboard.lab import DeviceRecord, Lab, MachineRecord
+from gpuboard.lab import Lab, MachineRecord
+from gpuboard.placements import installed as installed
 
 _RECENT = timedelta(days=7)
 
@@ -51,35 +52,6 @@ def view_fleet(lab: Lab, search: str, now: datetime) -> Fleet:
             counts[holding.card, holding.name] += holding.devices
     cards = [Holding(*card, count) for card, count in counts.most_common()]
     return Fleet(_summary(items, counts.total(), search, now), cards, items, out_of_service)
-
-
-def installed(lab: Lab, machine_id: str) -> list[DeviceRecord]:
-    """The machine's devices that have not been replaced, the last to report last."""
-    devices = sorted(lab.devices_of(machine_id), key=attrgetter("last_run_at"))
-    if len(devices) < 2:
-        return devices
-    # A newcomer that gives no figure may be the old card without its driver, and so replaces nothing.
-    working = (device for device in devices if device.origin == "measured" and device.figures)
-    for new in sorted(working, key=attrgetter("first_run_at")):
-        candidates = [old for old in devices if old.origin == "measured" and _may_replace(new, old)]
-        for old in [old for old in candidates if _same_slot(new, old)] or candidates[-1:]:
-            devices.remove(old)
-    return devices
-
-
-def _may_replace(new: DeviceRecord, old: DeviceRecord) -> bool:
-    if new.id == old.id:
-        return new.last_run_at > old.last_run_at
-    if new.facts.kind != old.facts.kind or new.first_run_at <= old.last_run_at:
-        return False
-    # A card that was added beside another may just have been the first to report.
-    return new.run_count > 1 or _same_slot(new, old)
-
-
-def _same_slot(new: DeviceRecord, old: DeviceRecord) -> bool:
-    return new.id == old.id or (
-        bool(new.facts.pci_address) and new.facts.pci_address == old.facts.pci_address
-    )
 
 
 def _found(lab: Lab, machines: list[MachineRecord], search: str) -> list[FleetMachine]:

@@ -13,9 +13,10 @@ from gpuagent.report import MAX_SIZE, Device, format_rate
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
-from gpuboard.views.fleet import installed
+from gpuboard.placements import installed
+from gpuboard.tasks import Task, in_order
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import Rate, Task, in_order
+from gpuboard.views.shown_rate import Rate
 
 ReadHistory = Callable[[int, Series], Sequence[HistoryPoint]]
 

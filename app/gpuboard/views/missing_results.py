@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from gpuboard.catalog import Card
+from gpuboard.tasks import HEADLINE_TASKS
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import CHECKED, HEADLINE_TASKS
+from gpuboard.views.shown_rate import CHECKED
 
 _ROUTES = (
     ((3, 0), "CuPy cannot run on this card, so it is measured through OpenCL."),

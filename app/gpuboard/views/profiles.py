@@ -12,16 +12,8 @@ from gpuboard import catalog
 from gpuboard.catalog import Card, Specs
 from gpuboard.errors import unknown
 from gpuboard.lab import CardRecord, DeviceRecord, Gap, Lab, Series
-from gpuboard.views.shown_rate import (
-    HEADLINE_TASKS,
-    ORIGINS,
-    Origin,
-    Rate,
-    Task,
-    fastest,
-    fastest_by_size,
-    in_order,
-)
+from gpuboard.tasks import HEADLINE_TASKS, Task, in_order
+from gpuboard.views.shown_rate import ORIGINS, Origin, Rate, fastest, fastest_by_size
 
 # FFT's ceiling depends on the size. This is the one size that every GPU is measured at.
 CEILING_SIZE = 2048

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from gpuagent.definitions import WORKLOADS, Precision
+from gpuagent.definitions import TRANSFERS, WORKLOADS, Precision
 from gpuboard import text
 from gpuboard.catalog import Card, names
 from gpuboard.errors import Problem, unknown
@@ -11,7 +11,7 @@ from gpuboard.lab import Lab
 from gpuboard.views.profiles import Price, Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.ranking_rows import Group, LeftOut, Metric, RankingQuery, Row
 from gpuboard.views.ranking_summary import summarise
-from gpuboard.views.shown_rate import ORIGINS, TRANSFERS, Origin, Rate
+from gpuboard.views.shown_rate import ORIGINS, Origin, Rate
 
 _GROUPS: tuple[Group, ...] = ("timed", "published", "other_definition", "spec")
 DEFAULT_ORIGINS: tuple[Origin, ...] = ("measured", "reference", "published", "spec")

@@ -8,9 +8,10 @@ from pydantic import Field, StringConstraints
 from gpuagent.definitions import BackendName, Precision
 from gpuagent.report import MAX_NAME_LENGTH, MAX_SIZE, format_rate
 from gpuboard import text
+from gpuboard.tasks import Task
 from gpuboard.views.profiles import Price
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import Origin, Rate, Task
+from gpuboard.views.shown_rate import Origin, Rate
 
 Metric = Literal["rate", "watt", "dollar", "ceiling"]
 # Numbers of different kinds are ranked apart, so that a ceiling never outranks a measurement.

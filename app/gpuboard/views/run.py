@@ -6,8 +6,8 @@ from gpuagent.report import format_rate
 from gpuboard import text
 from gpuboard.figures import COUNTED
 from gpuboard.lab import RunRecord, Verdict
+from gpuboard.tasks import Task, in_order
 from gpuboard.text import listing
-from gpuboard.views.shown_rate import Task, in_order
 
 _TROUBLE: dict[Verdict, str] = {
     "wrong": "gave a wrong answer",

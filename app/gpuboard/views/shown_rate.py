@@ -2,45 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
-from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, WORKLOADS, Precision
-from gpuagent.report import Result, format_rate
+from gpuagent.definitions import TRANSFERS, WORKLOADS
+from gpuagent.report import format_rate
 from gpuboard import text
 from gpuboard.catalog import Published
 from gpuboard.lab import Figure, Series
+from gpuboard.tasks import Task, in_order
+
+__all__ = ["TRANSFERS", "Task", "in_order"]
 
 Origin = Literal["measured", "reference", "imported", "published", "spec"]
 # Most trusted first. A card is shown by the first that it has.
 ORIGINS: tuple[Origin, ...] = ("measured", "reference", "imported", "published", "spec")
 CHECKED: tuple[Origin, ...] = ("measured", "reference")
 TIMED: tuple[Origin, ...] = (*CHECKED, "imported")
-TRANSFERS = frozenset({"upload", "download"})
-
-
-class Task(NamedTuple):
-    """A workload in one precision. A later version is a workload of its own, `gemm.v2`, never mixed in."""
-
-    workload: str
-    precision: Precision
-
-    @classmethod
-    def of(cls, series: Series | Result) -> Self:
-        name = series.workload if series.version == 1 else f"{series.workload}.v{series.version}"
-        return cls(name, series.precision)
-
-    @property
-    def title(self) -> str:
-        return text.task_title(*self)
-
-
-HEADLINE_TASKS = tuple(Task(workload, p) for workload in HEADLINE_WORKLOADS for p in HEADLINE_PRECISIONS)
-_BUILT_IN_ORDER = {workload: place for place, workload in enumerate(WORKLOADS)}
-
-
-def in_order(tasks: Iterable[Task]) -> list[Task]:
-    """Built-in workloads first, then users' own by name."""
-    return sorted(set(tasks), key=lambda task: (_BUILT_IN_ORDER.get(task.workload, len(WORKLOADS)), task))
 
 
 @dataclass(slots=True)

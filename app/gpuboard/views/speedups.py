@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpuboard import text
+from gpuagent.definitions import OWN_KERNEL
+from gpuboard.tasks import Task
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import TIMED, Rate, Task, at_largest_shared_size, fastest, fastest_by_size
+from gpuboard.views.shown_rate import TIMED, Rate, at_largest_shared_size, fastest, fastest_by_size
 
 Basis = Literal["timed", "published", "spec"]
 
@@ -68,7 +69,7 @@ def _of_ceilings(card: Profile, baseline: Profile, task: Task, size: int | None)
 
 
 def _is_our_opencl(rate: Rate) -> bool:
-    return rate.backend == "opencl" and rate.implementation == text.OWN_KERNELS
+    return rate.backend == "opencl" and rate.implementation == OWN_KERNEL
 
 
 def _compares(ours: Rate, theirs: Rate) -> str:

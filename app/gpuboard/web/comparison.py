@@ -8,9 +8,9 @@ from gpuagent.definitions import WORKLOADS
 from gpuboard.errors import unknown
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.lab import Lab
+from gpuboard.tasks import HEADLINE_TASKS
 from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, Case, ComparisonQuery, compare, cpu_cards
 from gpuboard.views.profiles import all_cards, current_slug, profile_of
-from gpuboard.views.shown_rate import HEADLINE_TASKS
 from gpuboard.web import links
 from gpuboard.web.comparison_charts import ComparisonCharts
 from gpuboard.web.ranking import EXAMPLE_CARDS

@@ -1,9 +1,9 @@
 """The charts of a comparison. Each is None where there is nothing to draw."""
 
 from gpuboard import text
+from gpuboard.tasks import Task
 from gpuboard.views.comparison import Case, Comparison, Entry
 from gpuboard.views.contrasts import Curve, Penalties
-from gpuboard.views.shown_rate import Task
 from gpuboard.web.card_charts import rate_bar, size_chart, unit_symbol
 from gpuboard.web.charts import Bar, Chart, bar_chart
 from gpuboard.web.colours import card_colour

@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 
 from gpuboard.findings.finding import Finding
-from gpuboard.views.shown_rate import Task
+from gpuboard.tasks import Task
 
 
 def url(path: str, **query: object) -> str:

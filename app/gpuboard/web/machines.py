@@ -10,15 +10,14 @@ from pydantic import Field
 
 from gpuagent.report import MAX_NAME_LENGTH, format_rate
 from gpuboard import text
-from gpuboard.api.findings import CurrentWatcher
 from gpuboard.figures import COUNTED
-from gpuboard.http.auth import CurrentLab, CurrentStore, reader
+from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, reader
 from gpuboard.lab import DeviceRecord
 from gpuboard.store.history import series_history
 from gpuboard.store.runs import RunFilter, list_runs
+from gpuboard.tasks import Task
 from gpuboard.views.fleet import Fleet, view_fleet
 from gpuboard.views.machine import History, MachineQuery, Point, view_machine
-from gpuboard.views.shown_rate import Task
 from gpuboard.web import links
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart

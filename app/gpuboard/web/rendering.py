@@ -13,9 +13,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpuagent import report
+from gpuagent.definitions import TRANSFERS
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
-from gpuboard.views.shown_rate import TRANSFERS
 from gpuboard.web import links
 from gpuboard.web.assets import asset_url
 from gpuboard.web.charts import Chart

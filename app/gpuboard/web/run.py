@@ -10,8 +10,8 @@ from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.http.auth import CurrentLab, CurrentStore, reader
 from gpuboard.store.runs import find_run
+from gpuboard.tasks import Task, in_order
 from gpuboard.views.run import corrections, featured_result, summarise_run
-from gpuboard.views.shown_rate import Task, in_order
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, line_chart
 from gpuboard.web.colours import card_colour
