@@ -18,8 +18,8 @@ from gpuagent import report
 from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuboard import catalog
 from gpuboard.figures import Figure, FigureTable, Origin, Series
+from gpuboard.figures.columns import Floats
 from gpuboard.findings.assessment import assess
-from gpuboard.findings.columns import Floats
 from gpuboard.findings.context import survey
 from gpuboard.findings.detectors import detect
 from gpuboard.findings.finding import Finding, Kind

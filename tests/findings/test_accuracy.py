@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from benchmarks.detectors import Trial, score
 from benchmarks.detectors_lab import Fault, Recipe
-from gpuboard.findings import columns, twins
+from gpuboard.figures import columns
+from gpuboard.findings import twins
 from gpuboard.findings.watcher import Watcher
 from gpuboard.http.responses import json_response
 from gpuboard.store import Store
@@ -38,7 +39,7 @@ def test_column_statistics_agree_with_numpy(rows):
     table = np.array(rows, dtype=float)
     np.testing.assert_allclose(columns.quantile(table, 0.84), np.nanquantile(table, 0.84, axis=0))
     expected = np.array([np.nanmedian(np.delete(table, row, axis=0), axis=0) for row in range(len(table))])
-    np.testing.assert_allclose(table - twins.median_of_others(table), table - expected)
+    np.testing.assert_allclose(twins.gaps_to_twins(table), table - expected)
 
 
 results = st.builds(

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import numpy as np
 
 from gpuboard import catalog
+from gpuboard.figures.columns import Floats
 from gpuboard.findings import causes
 from gpuboard.findings.changepoints.events import Step, find_steps
-from gpuboard.findings.columns import Floats
 from gpuboard.findings.observations import Conditions, History, Mishap, RunRef
 from gpuboard.findings.outages import Outage, Schedule, outage_of, schedule_of
 from gpuboard.findings.rate_history import PERSISTENT_RUNS, Levels, Rates, rates_of

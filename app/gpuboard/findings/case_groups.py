@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gpuboard import text
 from gpuboard.figures import Series
-from gpuboard.findings.columns import Floats
+from gpuboard.figures.columns import Floats
 from gpuboard.views.shown_rate import TRANSFERS, Task, in_order
 
 # A healthy H100's uploads vary by 18% with its host's load, while a bad link loses half. In log ratio.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gpuboard import text
-from gpuboard.findings import twins
+from gpuboard.findings import slow_devices, twins
 from gpuboard.findings.assessment import Assessment
 from gpuboard.lab import Lab, MachineRecord
 from gpuboard.views.fleet import installed
@@ -22,7 +22,7 @@ class Survey:
     present: Sequence[Assessment]
     vanished: Sequence[Assessment]
     by_machine: Mapping[str, Sequence[Assessment]]
-    comparisons: Mapping[str, twins.Comparison]
+    comparisons: Mapping[str, slow_devices.Comparison]
 
     def machines(self, members: Iterable[Assessment]) -> list[MachineRecord]:
         found = {self.lab.machines[one.device.machine_id] for one in members}
@@ -67,7 +67,7 @@ def survey(lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Sur
         known = earlier.comparisons.get(slug) if earlier else None
         fresh = known is not None and known.members == members
         comparisons[slug] = (
-            known if known and fresh else twins.compare(members, twins.reference_of(lab, slug))
+            known if known and fresh else slow_devices.compare(members, twins.reference_log_rates(lab, slug))
         )
     return Survey(lab, now, assessed, present, vanished, by_machine, comparisons)
 

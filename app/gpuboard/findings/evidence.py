@@ -11,7 +11,7 @@ from gpuboard.findings.assessment import Assessment, WrongAnswers
 from gpuboard.findings.changepoints.events import Step
 from gpuboard.findings.context import Survey
 from gpuboard.findings.finding import CASES, Evidence, Mark, Point, Trace
-from gpuboard.findings.twins import Comparison
+from gpuboard.findings.slow_devices import Comparison
 
 MOST_LINES = 6
 MOST_TWINS = 7

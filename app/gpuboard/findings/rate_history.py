@@ -8,9 +8,8 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboard.figures import Series
-from gpuboard.findings import columns
-from gpuboard.findings.columns import Floats, Mask
+from gpuboard.figures import Series, columns
+from gpuboard.figures.columns import Floats, Mask
 from gpuboard.findings.observations import MAX_SERIES, Observation
 
 PERSISTENT_RUNS = 3

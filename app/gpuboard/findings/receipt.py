@@ -10,7 +10,7 @@ from operator import attrgetter
 from gpuagent import report
 from gpuboard import text
 from gpuboard.figures import DOUBTFUL_FLAGS, Series, across_devices, is_contended
-from gpuboard.findings import twins
+from gpuboard.findings import slow_devices, twins
 from gpuboard.lab import DeviceRecord, Lab
 from gpuboard.text import BACKENDS
 from gpuboard.views.shown_rate import TRANSFERS
@@ -41,7 +41,7 @@ def standing(lab: Lab, device: DeviceRecord, run: report.Run) -> str | None:
     if gaps := _gaps(run, {series: figure.rate for series, figure in figures.items()}):
         median = f"the median of {len(shown)} other {name} devices"
         return _sentence(run, gaps, median if len(shown) > 1 else f"the lab's other {name}")
-    reference = twins.reference_of(lab, device.card.slug)
+    reference = twins.reference_log_rates(lab, device.card.slug)
     gaps = _gaps(
         run, {one: math.exp(rate) for one, rate in reference.items() if one.workload not in TRANSFERS}
     )
@@ -63,7 +63,7 @@ def _gaps(run: report.Run, expected: Mapping[Series, float]) -> Gaps:
 def _sentence(run: report.Run, gaps: Gaps, others: str) -> str:
     overall = statistics.median_high(gaps.values())
     relation = "within 3% of" if abs(overall) < _LEVEL else f"{text.speed(overall)} than"
-    exception = _exception(gaps, min(overall, 0) - twins.LEAST_GAP)
+    exception = _exception(gaps, min(overall, 0) - slow_devices.LEAST_GAP)
     if exception:
         exception = f", {'and' if overall <= -_LEVEL else 'but'} {exception}"
     excuse = _excuse(run) if exception or overall <= -_LEVEL else ""

@@ -6,11 +6,12 @@ from datetime import datetime
 
 import numpy as np
 
-from gpuboard.findings import causes, columns
+from gpuboard.figures import columns
+from gpuboard.figures.columns import Floats
+from gpuboard.findings import causes
 from gpuboard.findings.case_groups import Effect, explain, prominence
 from gpuboard.findings.causes import Upgrade
 from gpuboard.findings.changepoints.search import Shift, find_shifts
-from gpuboard.findings.columns import Floats
 from gpuboard.findings.observations import RunRef
 from gpuboard.findings.rate_history import Rates
 

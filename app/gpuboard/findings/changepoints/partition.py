@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboard.findings.columns import Floats
+from gpuboard.figures.columns import Floats
 
 # Costs are negative log likelihoods. A new level must repay its penalty, which one slow run cannot.
 SLOW_RUN_COST = 4.0

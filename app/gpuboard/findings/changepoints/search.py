@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuboard import text
-from gpuboard.findings import causes, columns
+from gpuboard.figures import columns
+from gpuboard.figures.columns import Floats
+from gpuboard.findings import causes
 from gpuboard.findings.case_groups import TELLING_SIZES, Scope, Scopes, least_effect, scopes_of
 from gpuboard.findings.changepoints import partition
-from gpuboard.findings.columns import Floats
 from gpuboard.findings.rate_history import PERSISTENT_RUNS, Rates
 
 SMALLEST_STEP = math.log(1.03) - 5e-4  # Less the rounding of stored rates.

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 
-def filled(table: Floats) -> NDArray[np.intp]:
+def filled(table: Floats) -> Indices:
     return np.asarray(np.count_nonzero(~np.isnan(table), axis=0))
 
 
@@ -19,12 +20,12 @@ def quantile(table: Floats, share: float = 0.5) -> Floats:
     return np.asarray(below + (pick(ordered, np.ceil(place).astype(np.intp)) - below) * (place % 1))
 
 
-def pick(table: Floats, rows: NDArray[np.intp]) -> Floats:
+def pick(table: Floats, rows: Indices) -> Floats:
     """One element of each column."""
     return table[rows, np.arange(table.shape[1])]
 
 
-def closed_up(table: Floats) -> tuple[Floats, NDArray[np.intp]]:
+def closed_up(table: Floats) -> tuple[Floats, Indices]:
     """Each column with its gaps moved to the end, and the row that each element came from."""
     rows = np.argsort(np.isnan(table), axis=0, kind="stable")
     return np.take_along_axis(table, rows, axis=0), rows
