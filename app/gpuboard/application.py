@@ -16,9 +16,9 @@ from gpuboard.api import admin, dashboard, findings, machines, metrics, runs, su
 from gpuboard.api.examples import add_examples
 from gpuboard.api.filters import known_parameters
 from gpuboard.findings.watcher import Watcher
-from gpuboard.http import errors, sign_in
+from gpuboard.http import errors
 from gpuboard.http.auth import WRITING_THREADS, CurrentLab
-from gpuboard.http.middleware import Limits
+from gpuboard.http.middleware import RequestLimits
 from gpuboard.http.responses import json_response
 from gpuboard.settings import Settings
 from gpuboard.store import Store
@@ -31,7 +31,6 @@ ROUTERS: list[APIRouter] = [
     metrics.router,
     admin.router,
     dashboard.router,
-    sign_in.router,
 ]
 
 
@@ -52,8 +51,8 @@ def create_app(settings: Settings) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
     web.install(app)
-    errors.install(app)
-    app.add_middleware(Limits, settings=settings)
+    errors.install(app, web.error_page)
+    app.add_middleware(RequestLimits, settings=settings)
     _describe_runs(app)
     return app
 

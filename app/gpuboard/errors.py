@@ -29,6 +29,16 @@ def unknown(field: str, typed: str, choices: Iterable[str], status: int = 404) -
     return Problem(status, f"There is no {field} {typed!r}.{hint}", field=field, suggestions=near)
 
 
+def require_known(field: str, typed: Iterable[str], choices: Iterable[str], status: int = 404) -> None:
+    """Reads no further in `choices` than it must, so the costly ones go last."""
+    remaining, seen = iter(choices), set[str]()
+    for value in typed:
+        while value not in seen:
+            if (choice := next(remaining, None)) is None:
+                raise unknown(field, value, seen, status)
+            seen.add(choice)
+
+
 def invalid(details: Sequence[Mapping[str, Any]]) -> Problem:
     """The first of Pydantic's errors. Their `input` is left out: it may be huge, or a NaN."""
     first = details[0]

@@ -11,9 +11,9 @@ from gpuagent.report import MAX_NAME_LENGTH
 from gpuboard.http.auth import CurrentLab, CurrentStore, reader
 from gpuboard.store.history import series_history
 from gpuboard.views.card import CardQuery, CardView, view_card
-from gpuboard.views.comparison import Comparison, ComparisonQuery, compare
+from gpuboard.views.comparison import CardComparison, ComparisonQuery, compare
 from gpuboard.views.fleet import Fleet, view_fleet
-from gpuboard.views.machine import MachineQuery, MachineView, view_machine
+from gpuboard.views.machine import MachineDetail, MachineQuery, view_machine
 from gpuboard.views.profiles import CardFacts, all_profiles
 from gpuboard.views.ranking import Ranking, rank
 from gpuboard.views.ranking_rows import RankingQuery
@@ -38,7 +38,7 @@ def get_ranking(lab: CurrentLab, query: Annotated[RankingQuery, Query()]) -> Ran
 
 
 @router.get("/compare")
-def get_comparison(lab: CurrentLab, query: Annotated[ComparisonQuery, Query()]) -> Comparison:
+def get_comparison(lab: CurrentLab, query: Annotated[ComparisonQuery, Query()]) -> CardComparison:
     """Two to eight cards on every workload, with speed-ups over a baseline and over a CPU."""
     return compare(lab, query)
 
@@ -64,6 +64,6 @@ def get_fleet(lab: CurrentLab, q: Search = "") -> Fleet:
 @router.get("/fleet/{machine:path}")
 def get_fleet_machine(
     machine: str, lab: CurrentLab, store: CurrentStore, query: Annotated[MachineQuery, Query()]
-) -> MachineView:
+) -> MachineDetail:
     """One machine, by id or name: a device against its twins, and its history with software changes."""
     return view_machine(lab, lab.machine(machine), query, partial(series_history, store))

@@ -1,6 +1,7 @@
 """Every error becomes one shape of JSON for programs, or a page for people."""
 
 import logging
+from collections.abc import Callable
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
@@ -10,7 +11,6 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from gpuboard import web
 from gpuboard.errors import Problem, invalid
 from gpuboard.http.responses import json_response
 from gpuboard.store.database import OUTAGES, cause
@@ -31,7 +31,8 @@ class ErrorBody(BaseModel):
     error: Error
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, error_page: Callable[[Request, Problem], Response]) -> None:
+    app.state.error_page = error_page
     for kind in (Problem, HTTPException, RequestValidationError, ClientDisconnect, *OUTAGES, Exception):
         app.add_exception_handler(kind, _handle)
 
@@ -44,7 +45,7 @@ def respond(request: Request, problem: Problem) -> Response:
         back = f"{path}?{query}".rstrip("?") if request.method == "GET" else "/"
         return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
     else:
-        response = web.error_page(request, problem)
+        response = request.app.state.error_page(request, problem)
     response.headers.update(_HEADERS.get(problem.status, {}))
     return response
 

@@ -23,7 +23,7 @@ _DOCS_POLICY = _POLICY + b"; script-src 'self' 'unsafe-inline'"
 _HEADERS = [(b"x-content-type-options", b"nosniff"), (b"referrer-policy", b"same-origin")]
 
 
-class Limits:
+class RequestLimits:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings

@@ -7,35 +7,34 @@ from uuid import UUID
 from gpuagent.definitions import Precision
 from gpuboard import text
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
-from gpuboard.tasks import Task
-from gpuboard.views import contrasts
-from gpuboard.views.contrasts import Curve
+from gpuboard.tasks import DEFAULT_TASK, Task
+from gpuboard.views.curves import Curve, curves
 from gpuboard.views.missing_results import Remedy, remedy
 from gpuboard.views.profiles import CardFacts, Profile, all_cards, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
 from gpuboard.views.ranking import rank
-from gpuboard.views.ranking_rows import RankingQuery, Row
-from gpuboard.views.shown_rate import ORIGINS, Origin, Rate, fastest
+from gpuboard.views.ranking_rows import RankedCard, RankingQuery
+from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest
 
 _NEIGHBOURS = 6
 
 
 class CardQuery(ViewQuery):
-    workload: str = "gemm"
-    precision: Precision = "fp32"
+    workload: str = DEFAULT_TASK.workload
+    precision: Precision = DEFAULT_TASK.precision
 
 
 @dataclass(frozen=True)
-class Standing:
+class TaskFigure:
     """The card's best figure from one origin, or why it has none. `sustained` is its best under long load."""
 
     workload: str
     precision: Precision
-    figure: Rate | None
-    ceiling: Rate | None
-    share_of_ceiling: float | None
-    sustained: Rate | None
-    gap: str | None
+    figure: Rate | None = None
+    ceiling: Rate | None = None
+    share_of_ceiling: float | None = None
+    sustained: Rate | None = None
+    gap: str | None = None
 
 
 @dataclass(slots=True)
@@ -43,7 +42,7 @@ class DevicePoint:
     """A device on the view's `case`. `gap` says why a latest result of that workload does not count."""
 
     device: int
-    origin: Origin
+    origin: ShownOrigin
     machine_id: str | None
     machine: str
     driver: str | None
@@ -61,11 +60,11 @@ class CardView:
     card: CardFacts
     workload: str
     precision: Precision
-    figures: list[Standing]
+    figures: list[TaskFigure]
     case: Rate | None
     devices: list[DevicePoint]
     curves: list[Curve]
-    nearby: list[Row]
+    nearby: list[RankedCard]
     variants: list[CardFacts]
     remedy: Remedy | None
 
@@ -87,7 +86,7 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
         figures=figures,
         case=case,
         devices=sorted(points, key=_slowest_first),
-        curves=contrasts.curves(profile, task),
+        curves=curves(profile, task),
         nearby=_nearby(slug, ranking.items),
         variants=[profile_of(lab, namesake).facts(lab) for namesake in namesakes],
         remedy=remedy(profile),
@@ -99,15 +98,27 @@ def _slowest_first(point: DevicePoint) -> tuple[bool, float, str]:
     return not point.rate and point.origin != "measured", point.rate or 0, point.machine
 
 
-def _standings(profile: Profile, task: Task) -> list[Standing]:
+def _standings(profile: Profile, task: Task) -> list[TaskFigure]:
     standings = []
     for origin in ORIGINS:
-        if figure := fastest(profile.of(task, origin)):
+        rates = profile.of(task, origin)
+        if figure := fastest(rates):
             ceiling = profile.ceiling(task, figure)
-            share = figure.rate / ceiling.rate if ceiling else None
-            sustained = fastest(rate for rate in profile.of(task, origin) if rate.sustained_rate)
-            standings.append(Standing(*task, figure, ceiling, share, sustained, None))
-    return standings or [Standing(*task, None, profile.specified(task), None, None, profile.why_not(task))]
+            standings.append(
+                TaskFigure(
+                    workload=task.workload,
+                    precision=task.precision,
+                    figure=figure,
+                    ceiling=ceiling,
+                    share_of_ceiling=figure.rate / ceiling.rate if ceiling else None,
+                    sustained=fastest(rate for rate in rates if rate.sustained_rate),
+                )
+            )
+    if standings:
+        return standings
+    return [
+        TaskFigure(task.workload, task.precision, ceiling=profile.specified(task), gap=profile.why_not(task))
+    ]
 
 
 def _representative(rates: list[Rate]) -> Rate | None:
@@ -129,11 +140,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
     if series and series not in device.figures:
         series = Series.of(series, device.origin)
     figure = device.figures.get(series) if series else None
-    gaps = [
-        gap
-        for tried, gap in device.gaps.items()
-        if tried.precision == task.precision and Task.of(tried) == task
-    ]
+    gaps = [gap for tried, gap in device.gaps.items() if Task.of(tried) == task]
     # A skipped size is routine, and worth a word only where it leaves the device without a figure.
     gap = next((gap for gap in gaps if gap.verdict != "skipped"), gaps[0] if gaps and not figure else None)
     machine = None if device.origin == "reference" else lab.machines[device.machine_id]
@@ -152,7 +159,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
     )
 
 
-def _nearby(slug: str, rows: list[Row]) -> list[Row]:
+def _nearby(slug: str, rows: list[RankedCard]) -> list[RankedCard]:
     """The card and its closest neighbours among numbers of its own kind."""
     own = next((row for row in rows if row.card == slug), None)
     if own is None:
@@ -162,7 +169,7 @@ def _nearby(slug: str, rows: list[Row]) -> list[Row]:
     return sorted(closest, key=lambda row: row.rank)
 
 
-def _summary(profile: Profile, task: Task, rows: list[Row]) -> str:
+def _summary(profile: Profile, task: Task, rows: list[RankedCard]) -> str:
     name = f"The {profile.card.name}"
     figure = profile.best(task, ORIGINS)
     if figure is None:

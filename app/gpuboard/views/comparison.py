@@ -9,14 +9,15 @@ from gpuagent.definitions import Precision
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
 from gpuboard.tasks import Task
-from gpuboard.views import contrasts
 from gpuboard.views.comparison_summary import summarise
-from gpuboard.views.contrasts import AgainstCpu, Curve, Penalties
+from gpuboard.views.curves import Curve, curves
 from gpuboard.views.missing_results import Remedy, remedy
+from gpuboard.views.precision_ratio import PrecisionRatios, precision_ratios
 from gpuboard.views.profiles import CardFacts, Profile, current_slug, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
 from gpuboard.views.shown_rate import Rate, fastest
 from gpuboard.views.speedups import Speedup, speedup
+from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, cpu_rates
 
 MIN_CARDS, MAX_CARDS = 2, 8
 
@@ -28,7 +29,7 @@ class ComparisonQuery(ViewQuery):
 
 
 @dataclass(slots=True)
-class Entry:
+class ComparedCard:
     """`figure` is null where nothing was timed or published, and `gap` then says why."""
 
     card: str
@@ -39,30 +40,41 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Case:
+class ComparedTask:
     """One workload and precision, at the largest size that the most cards share."""
 
     workload: str
     precision: Precision
     unit: str | None
     size: int | None
-    entries: list[Entry]
+    entries: list[ComparedCard]
     curves: list[Curve]
     against_cpu: list[AgainstCpu]
 
+    @property
+    def task(self) -> Task:
+        return Task(self.workload, self.precision)
+
+    def first_curves(self) -> dict[str, Curve]:
+        """Each card's curve that its others are set against."""
+        firsts: dict[str, Curve] = {}
+        for curve in self.curves:
+            firsts.setdefault(curve.card, curve)
+        return firsts
+
 
 @dataclass(frozen=True)
-class Comparison:
+class CardComparison:
     summary: str
     baseline: str
     cards: list[CardFacts]
     cpu: CardFacts | None
-    cases: list[Case]
-    fp64_penalty: list[Penalties]
+    cases: list[ComparedTask]
+    fp64_penalty: list[PrecisionRatios]
     remedies: list[Remedy]
 
 
-def compare(lab: Lab, query: ComparisonQuery) -> Comparison:
+def compare(lab: Lab, query: ComparisonQuery) -> CardComparison:
     profiles = {current_slug(lab, slug): profile_of(lab, slug) for slug in query.card}
     if not MIN_CARDS <= len(profiles) <= MAX_CARDS:
         message = f"Choose {MIN_CARDS} to {MAX_CARDS} different cards, not {len(profiles)}."
@@ -74,15 +86,13 @@ def compare(lab: Lab, query: ComparisonQuery) -> Comparison:
     baseline = profiles[baseline_slug]
     cpu = _cpu(lab, cards, query.cpu)
     cases = [_case(task, cards, baseline, cpu) for task in tasks_of(cards)]
-    return Comparison(
-        summary=summarise(
-            cards, baseline, {Task(case.workload, case.precision): case.size for case in cases}
-        ),
+    return CardComparison(
+        summary=summarise(cards, baseline, {case.task: case.size for case in cases}),
         baseline=baseline.card.slug,
         cards=[profile.facts(lab) for profile in cards],
         cpu=cpu.facts(lab) if cpu else None,
         cases=cases,
-        fp64_penalty=[contrasts.penalties(profile) for profile in cards],
+        fp64_penalty=[precision_ratios(profile) for profile in cards],
         remedies=[found for profile in cards if (found := remedy(profile))],
     )
 
@@ -106,18 +116,18 @@ def _cpu(lab: Lab, cards: list[Profile], chosen: str | None) -> Profile | None:
     return profile_of(lab, chosen or max(sorted(cpus), key=relevance)) if cpus else None
 
 
-def _case(task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | None) -> Case:
+def _case(task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | None) -> ComparedTask:
     size = _shared_size(task, cards)
     entries = [_entry(profile, baseline, task, size) for profile in cards]
-    on_cpu = contrasts.cpu_rates(cpu, task) if cpu else {}
-    return Case(
+    on_cpu = cpu_rates(cpu, task) if cpu else {}
+    return ComparedTask(
         workload=task.workload,
         precision=task.precision,
         unit=next((rate.unit for entry in entries if (rate := entry.figure or entry.ceiling)), None),
         size=size,
         entries=entries,
-        curves=[curve for profile in cards for curve in contrasts.curves(profile, task)],
-        against_cpu=[found for p in cards if on_cpu and (found := contrasts.against_cpu(p, task, on_cpu))],
+        curves=[curve for profile in cards for curve in curves(profile, task)],
+        against_cpu=[found for p in cards if on_cpu and (found := against_cpu(p, task, on_cpu))],
     )
 
 
@@ -126,8 +136,13 @@ def _shared_size(task: Task, cards: list[Profile]) -> int | None:
     return max(holders, key=lambda size: (holders[size], size), default=None)
 
 
-def _entry(profile: Profile, baseline: Profile, task: Task, size: int | None) -> Entry:
+def _entry(profile: Profile, baseline: Profile, task: Task, size: int | None) -> ComparedCard:
     figure = profile.by_size(task).get(size or 0) or fastest(profile.trusted(task))
-    ceiling = (figure and profile.ceiling(task, figure)) or profile.specified(task, size)
-    over_baseline = None if profile is baseline else speedup(profile, baseline, task, size)
-    return Entry(profile.card.slug, figure, ceiling, over_baseline, None if figure else profile.why_not(task))
+    ceiling = profile.ceiling(task, figure) if figure else None
+    return ComparedCard(
+        card=profile.card.slug,
+        figure=figure,
+        ceiling=ceiling or profile.specified(task, size),
+        speedup=None if profile is baseline else speedup(profile, baseline, task, size),
+        gap=None if figure else profile.why_not(task),
+    )

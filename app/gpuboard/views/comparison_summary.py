@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
+from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuboard import text
-from gpuboard.tasks import HEADLINE_TASKS, Task
+from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, Task
 from gpuboard.text import listing
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import CHECKED, ORIGINS, TIMED, Origin, Rate
+from gpuboard.views.shown_rate import CHECKED, ORIGINS, TIMED, Rate, ShownOrigin
 from gpuboard.views.speedups import at_size
 
 _MOST_NAMED = 3
@@ -46,7 +47,7 @@ def summarise(cards: Sequence[Profile], baseline: Profile, sizes: Mapping[Task, 
 def _deciding_duels(cards: Sequence[Profile], sizes: Mapping[Task, int | None]) -> list[Duel]:
     """Unchecked timings, and workloads beyond the headline three, decide only where nothing else does."""
     duels = [
-        Duel(task, card, rival, *pair)
+        Duel(task, card, rival, pair.ours, pair.theirs)
         for task, size in sizes.items()
         for card, rival in permutations(cards, 2)
         if (pair := at_size(card.by_size(task), rival.by_size(task), size))
@@ -100,7 +101,7 @@ def _share(won: int, cases: int) -> str:
     return {1: "the one shared case", 2: "both shared cases"}.get(won, f"all {won} shared cases")
 
 
-def _with_origins(profile: Profile, origins: set[Origin]) -> str:
+def _with_origins(profile: Profile, origins: set[ShownOrigin]) -> str:
     if origins == {"measured"}:
         return profile.card.name
     return f"{listing(origin for origin in ORIGINS if origin in origins)} {profile.card.name}"
@@ -108,18 +109,21 @@ def _with_origins(profile: Profile, origins: set[Origin]) -> str:
 
 def _ceiling_claim(cards: Sequence[Profile], baseline: Profile) -> str:
     leads: dict[tuple[str, str], list[str]] = {}
-    for task in (Task("gemm", "fp32"), Task("gemm", "fp64")):
+    for task in (Task(DEFAULT_TASK.workload, precision) for precision in HEADLINE_PRECISIONS):
         ceilings = {card: ceiling.rate for card in cards if (ceiling := card.specified(task))}
         highest = max(ceilings.values(), default=0)
         tops = [card for card, rate in ceilings.items() if rate == highest]
         if behind := {card: rate for card, rate in ceilings.items() if rate < highest}:
             rival = baseline if baseline in behind else max(behind, key=behind.__getitem__)
-            leaders = f"{_names(tops)} {'leads' if len(tops) == 1 else 'lead'}"
+            leaders = f"{_names(tops)} {text.plural(len(tops), 'leads', 'lead')}"
             lead = f"{text.times(highest / behind[rival])} in {task.precision}"
             leads.setdefault((leaders, f" over the {rival.card.name}"), []).append(lead)
         elif len(tops) > 1:
             leads.setdefault((f"{_names(tops)} are level", ""), []).append(f"in {task.precision}")
-    claims = [f"{who} on GEMM, {listing(by)}{over}" for (who, over), by in leads.items()]
+    claims = [
+        f"{who} on {text.workload_title(DEFAULT_TASK.workload)}, {listing(by)}{over}"
+        for (who, over), by in leads.items()
+    ]
     return f"By specifications, {'; '.join(claims)}." if claims else ""
 
 
@@ -128,7 +132,7 @@ def _not_measured(cards: list[Profile], compared: int) -> str:
         return "None of these cards is measured yet."
     if len(cards) > _MOST_NAMED:
         return f"Of these {compared} cards, {len(cards)} are not measured yet."
-    return f"T{_names(cards)[1:]} {'is' if len(cards) == 1 else 'are'} not measured yet." if cards else ""
+    return f"T{_names(cards)[1:]} {text.plural(len(cards), 'is', 'are')} not measured yet." if cards else ""
 
 
 def _names(cards: list[Profile]) -> str:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from gpuboard import text
 from gpuboard.lab import Lab, MachineRecord
 from gpuboard.placements import installed as installed
+from gpuboard.views.inventory import machine_view
 
 _RECENT = timedelta(days=7)
 
@@ -45,19 +46,19 @@ class Fleet:
 def view_fleet(lab: Lab, search: str, now: datetime) -> Fleet:
     retired = [m for m in lab.machines.values() if m.retired and m.origin == "measured"]
     retired.sort(key=attrgetter("name"))
-    items, out_of_service = (_found(lab, machines, search) for machines in (list(lab.fleet), retired))
+    items = _found(lab, list(lab.fleet), search)
     counts: Counter[tuple[str, str]] = Counter()
     for machine in items:
         for holding in machine.gpus:
             counts[holding.card, holding.name] += holding.devices
-    cards = [Holding(*card, count) for card, count in counts.most_common()]
-    return Fleet(_summary(items, counts.total(), search, now), cards, items, out_of_service)
+    cards = [Holding(slug, name, count) for (slug, name), count in counts.most_common()]
+    return Fleet(_summary(items, counts.total(), search, now), cards, items, _found(lab, retired, search))
 
 
 def _found(lab: Lab, machines: list[MachineRecord], search: str) -> list[FleetMachine]:
     rows = [_row(lab, machine) for machine in machines]
     words = search.casefold().split()
-    return [row for row in rows if all(word in _searchable(row) for word in words)] if words else rows
+    return [row for row in rows if all(word in _searchable(row) for word in words)]
 
 
 def _searchable(row: FleetMachine) -> str:
@@ -69,14 +70,15 @@ def _searchable(row: FleetMachine) -> str:
 def _row(lab: Lab, machine: MachineRecord) -> FleetMachine:
     gpus: dict[str, Holding] = {}
     drivers, cpu, unreachable = set(), None, 0
-    for device in installed(lab, machine.id):
-        card = device.card
+    in_place = [device for device in machine_view(lab, machine).devices if not device.replaced]
+    for device in sorted(in_place, key=attrgetter("last_run_at")):
+        card = lab.devices[device.key].card
         if card.kind == "cpu":
             cpu = card.name
             continue
         gpus.setdefault(card.slug, Holding(card.slug, card.name, 0)).devices += 1
-        drivers.add(device.facts.driver)
-        unreachable += bool(device.facts.unreachable)
+        drivers.add(device.driver)
+        unreachable += bool(device.unreachable)
     return FleetMachine(
         id=machine.id,
         name=machine.name,
@@ -93,12 +95,12 @@ def _row(lab: Lab, machine: MachineRecord) -> FleetMachine:
 def _summary(machines: list[FleetMachine], gpus: int, search: str, now: datetime) -> str:
     if not machines:
         return f"No machine in service matches “{search}”." if search else "No machine has reported yet."
-    one = len(machines) == 1
-    holding = f"{text.counted(len(machines), 'machine')} {'holds' if one else 'hold'}"
+    count = len(machines)
+    holding = f"{text.counted(count, 'machine')} {text.plural(count, 'holds', 'hold')}"
     claim = f"{holding} {text.counted(gpus, 'GPU') if gpus else 'no GPU'}."
     quiet = sorted((m for m in machines if now - m.last_contact > _RECENT), key=lambda m: m.last_contact)
     if not quiet:
-        return f"{claim} {'It has' if one else 'All have'} reported in the last week."
+        return f"{claim} {text.plural(count, 'It has', 'All have')} reported in the last week."
     days = text.counted((now - quiet[0].last_contact).days, "day")
     others = f", and {len(quiet) - 1} more for over a week" if len(quiet) > 1 else ""
     return f"{claim} Nothing has come from {quiet[0].name} for {days}{others}."

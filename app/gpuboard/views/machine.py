@@ -1,7 +1,7 @@
 """One machine: how each device stands, and one case over time with what changed on the way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 from uuid import UUID
@@ -9,13 +9,13 @@ from uuid import UUID
 from pydantic import Field
 
 from gpuagent.definitions import BackendName, Precision
-from gpuagent.report import MAX_SIZE, Device, format_rate
+from gpuagent.report import MAX_SIZE, Device
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
-from gpuboard.placements import installed
 from gpuboard.tasks import Task, in_order
-from gpuboard.views.query import ViewQuery
+from gpuboard.views.inventory import machine_view
+from gpuboard.views.query import ViewQuery, check_names
 from gpuboard.views.shown_rate import Rate
 
 ReadHistory = Callable[[int, Series], Sequence[HistoryPoint]]
@@ -46,14 +46,14 @@ class DeviceStanding:
 
     workload: str
     precision: Precision
-    figure: Rate | None
-    over_card: float | None
-    twins: int
-    gap: str | None
+    figure: Rate | None = None
+    over_card: float | None = None
+    twins: int = 0
+    gap: str | None = None
 
 
 @dataclass(slots=True)
-class Point:
+class PastResult:
     run: UUID
     at: datetime
     verdict: Verdict
@@ -62,7 +62,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Change:
+class SoftwareChange:
     """What differed in the run at this time from the run before it."""
 
     at: datetime
@@ -70,7 +70,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class History:
+class SeriesHistory:
     workload: str
     precision: Precision
     size: int
@@ -79,12 +79,12 @@ class History:
     unit: str | None
     sizes: list[int]
     backends: list[BackendName]
-    points: list[Point]
-    changes: list[Change]
+    points: list[PastResult]
+    changes: list[SoftwareChange]
 
 
 @dataclass(frozen=True)
-class MachineView:
+class MachineDetail:
     """`figures` and `history` are those of the device whose key is `device`."""
 
     summary: str
@@ -93,46 +93,48 @@ class MachineView:
     devices: list[MachineDevice]
     device: int | None
     figures: list[DeviceStanding]
-    history: History | None
+    history: SeriesHistory | None
 
 
-def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: ReadHistory) -> MachineView:
-    in_place = installed(lab, machine.id)
-    devices = sorted(
-        lab.devices_of(machine.id), key=lambda d: (d not in in_place, d.card.kind == "cpu", d.key)
-    )
-    device = next((device for device in devices if query.device in (None, device.key)), None)
+def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: ReadHistory) -> MachineDetail:
+    check_names(lab, query.precision, query.backend)
+    devices = [_listed(lab.devices[each.key], each.replaced) for each in machine_view(lab, machine).devices]
+    devices.sort(key=lambda each: (each.replaced, each.facts.kind == "cpu", each.key))
+    device = next((lab.devices[each.key] for each in devices if query.device in (None, each.key)), None)
     if device is None and query.device is not None:
         raise Problem(404, f"{machine.name} has no device {query.device}.", field="device")
     if device is None:
         summary = f"{machine.name} has no devices now: they have moved, or its runs were retracted."
-        return MachineView(summary, machine.id, machine.name, [], None, [], None)
+        return MachineDetail(
+            summary, machine.id, machine.name, devices=[], device=None, figures=[], history=None
+        )
     by_task = _series_by_task(device)
     figures = {task: _standing(lab, device, task, tried) for task, tried in by_task.items()}
     task = _chosen_task(list(by_task), query)
-    return MachineView(
+    return MachineDetail(
         summary=_summary(machine, device, figures[task] if task else None),
         id=machine.id,
         name=machine.name,
-        devices=[
-            MachineDevice(
-                d.key,
-                d.card.slug,
-                d.card.name,
-                d.facts,
-                dict(d.software),
-                d.last_run_at,
-                d not in in_place,
-            )
-            for d in devices
-        ],
+        devices=devices,
         device=device.key,
         figures=list(figures.values()),
         history=_history(device, by_task[task], query, read) if task else None,
     )
 
 
-def changes(points: Sequence[HistoryPoint]) -> list[Change]:
+def _listed(device: DeviceRecord, replaced: bool) -> MachineDevice:
+    return MachineDevice(
+        key=device.key,
+        card=device.card.slug,
+        name=device.card.name,
+        facts=device.facts,
+        software=dict(device.software),
+        last_run_at=device.last_run_at,
+        replaced=replaced,
+    )
+
+
+def changes(points: Sequence[HistoryPoint]) -> list[SoftwareChange]:
     found = []
     for before, after in pairwise(points):
         if (before.driver, before.os, before.software) == (after.driver, after.os, after.software):
@@ -144,7 +146,7 @@ def changes(points: Sequence[HistoryPoint]) -> list[Change]:
             if now and old.get(name) not in (None, now)
         ]
         if what:
-            found.append(Change(after.started_at, what))
+            found.append(SoftwareChange(after.started_at, what))
     return found
 
 
@@ -162,38 +164,44 @@ def _standing(lab: Lab, device: DeviceRecord, task: Task, tried: list[Series]) -
     gaps = [device.gaps[series] for series in tried if series in device.gaps]
     faults = [gap for gap in gaps if gap.verdict != "skipped"]
     if best not in device.figures:
-        return DeviceStanding(*task, None, None, 0, (faults or gaps)[0].text)
+        return DeviceStanding(task.workload, task.precision, gap=(faults or gaps)[0].text)
     figure, card = device.figures[best], lab.cards[device.card.slug].figures.get(best)
     twins = card.count if card else 0
-    over_card = figure.rate / card.rate if card and twins > 1 else None
-    own = Rate.timed(best, figure._replace(count=1))
-    return DeviceStanding(*task, own, over_card, twins, faults[0].text if faults else None)
+    return DeviceStanding(
+        workload=task.workload,
+        precision=task.precision,
+        figure=replace(Rate.timed(best, figure), devices=1),
+        over_card=figure.rate / card.rate if card and twins > 1 else None,
+        twins=twins,
+        gap=faults[0].text if faults else None,
+    )
 
 
 def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:
     fitting = [task for task in tasks if query.workload in (None, task.workload)]
     if query.workload and not fitting:
         raise unknown("workload", query.workload, {task.workload for task in tasks})
-    return next(
-        (task for task in fitting if task.precision == query.precision), fitting[0] if fitting else None
-    )
+    return min(fitting, key=lambda task: task.precision != query.precision, default=None)
 
 
-def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, read: ReadHistory) -> History:
+def _history(
+    device: DeviceRecord, tried: list[Series], query: MachineQuery, read: ReadHistory
+) -> SeriesHistory:
     """The series closest to what was asked for; the result names the one that it is."""
     series = min(
         tried, key=lambda s: (query.backend not in (None, s.backend), query.size not in (None, s.size))
     )
     points = read(device.key, series)
-    return History(
-        *Task.of(series),
+    return SeriesHistory(
+        workload=Task.of(series).workload,
+        precision=series.precision,
         size=series.size,
         backend=series.backend,
         implementation=series.implementation,
         unit=device.figures[series].unit if series in device.figures else None,
         sizes=sorted({other.size for other in tried if other.backend == series.backend}),
         backends=sorted({other.backend for other in tried}),
-        points=[Point(p.run, p.started_at, p.verdict, p.rate, p.flags) for p in points],
+        points=[PastResult(p.run, p.started_at, p.verdict, p.rate, p.flags) for p in points],
         changes=changes(points),
     )
 
@@ -207,7 +215,7 @@ def _summary(machine: MachineRecord, device: DeviceRecord, standing: DeviceStand
     title = Task(standing.workload, standing.precision).title
     if standing.figure is None:
         return f"{subject} has no figure for {title} ({standing.gap})."
-    claim = f"{subject} reaches {format_rate(standing.figure.rate, standing.figure.unit)} at {title}"
+    claim = f"{subject} reaches {standing.figure.text} at {title}"
     if standing.over_card is not None:
         claim += f", {text.against(standing.over_card)} the median of {standing.twins} such devices"
     if standing.gap:

@@ -1,4 +1,4 @@
-"""Everything known about one card, from every origin. The other analyses start from here."""
+"""Everything known about one card, from every origin. The other views start from here."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,23 +7,27 @@ from functools import cache, cached_property
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from gpuagent.definitions import WORKLOADS
+from gpuagent.definitions import BACKENDS, DOUBLE, SINGLE, WORKLOADS
 from gpuboard import catalog
 from gpuboard.catalog import Card, Specs
 from gpuboard.errors import unknown
 from gpuboard.lab import CardRecord, DeviceRecord, Gap, Lab, Series
 from gpuboard.tasks import HEADLINE_TASKS, Task, in_order
-from gpuboard.views.shown_rate import ORIGINS, Origin, Rate, fastest, fastest_by_size
+from gpuboard.views.backends import OF_ONE_VENDOR, PORTABLE
+from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest, fastest_by_size
 
 # FFT's ceiling depends on the size. This is the one size that every GPU is measured at.
 CEILING_SIZE = 2048
-_COPY = Task("copy", "fp32")
+# The workload that measures the bandwidth of device memory.
+_COPY = next(
+    Task(name, SINGLE) for name, kind in WORKLOADS.items() if kind.only_moves_bytes and kind.memory_passes
+)
 # A smaller copy is over before a fast card reaches its bandwidth.
 _SATURATING_SIZE = 4096
 
 
 @dataclass(frozen=True)
-class Price:
+class CardPrice:
     dollars: float
     basis: Literal["asking", "paid", "launch"]
 
@@ -38,8 +42,8 @@ class CardFacts:
     listed: bool
     sm_count: int | None
     devices: int
-    origins: list[Origin]
-    price: Price | None
+    origins: list[ShownOrigin]
+    price: CardPrice | None
     fp32_peak: float | None
     fp64_peak: float | None
     fp64_matrix_peak: float | None
@@ -51,7 +55,7 @@ class Profile:
         self.card = card
         self.devices: tuple[DeviceRecord, ...] = record.devices if record else ()
         self.measured_devices = [device for device in self.devices if device.origin == "measured"]
-        self.rates: dict[Task, dict[Origin, list[Rate]]] = {}
+        self.rates: dict[Task, dict[ShownOrigin, list[Rate]]] = {}
         self._by_size: dict[Task, dict[int, Rate]] = {}
         for series, figure in record.figures.items() if record else ():
             self._add(Task.of(series), Rate.timed(series, figure))
@@ -62,12 +66,12 @@ class Profile:
         self.rates.setdefault(task, {}).setdefault(rate.origin, []).append(rate)
 
     @cached_property
-    def origins(self) -> list[Origin]:
+    def origins(self) -> list[ShownOrigin]:
         found = {origin for by_origin in self.rates.values() for origin in by_origin}
-        has_ceiling = catalog.peak(self.card, "fp32") is not None
+        has_ceiling = catalog.peak(self.card, SINGLE) is not None
         return [origin for origin in ORIGINS if origin in found or (origin == "spec" and has_ceiling)]
 
-    def of(self, task: Task, origin: Origin) -> list[Rate]:
+    def of(self, task: Task, origin: ShownOrigin) -> list[Rate]:
         return self.rates.get(task, {}).get(origin, [])
 
     def trusted(self, task: Task) -> list[Rate]:
@@ -81,7 +85,7 @@ class Profile:
         return self._by_size[task]
 
     def best(
-        self, task: Task, origins: Iterable[Origin], backend: str | None = None, size: int | None = None
+        self, task: Task, origins: Iterable[ShownOrigin], backend: str | None = None, size: int | None = None
     ) -> Rate | None:
         """The best figure from the first of `origins` that has one. A ceiling holds for any backend."""
         for origin in origins:
@@ -93,38 +97,48 @@ class Profile:
         return None
 
     def _runs_on(self, backend: str | None) -> bool:
-        return backend in (None, "opencl") or (backend == "cuda" and bool(self.card.specs.compute_capability))
+        if backend in OF_ONE_VENDOR:
+            return BACKENDS[backend].vendor == self.card.specs.vendor
+        return backend is None or backend in PORTABLE
 
     def specified(self, task: Task, size: int | None = None) -> Rate | None:
         return self._ceiling(task, size, None)
 
     def ceiling(self, task: Task, rate: Rate) -> Rate | None:
-        """What bounds this rate. FFT and the stencil take the copy bandwidth measured beside them."""
-        if rate.other_definition:
+        """What bounds this rate. One that waits on memory takes the copy bandwidth measured beside it."""
+        workload = WORKLOADS.get(task.workload)
+        if workload is None or rate.other_definition:
             return None
-        bounded_by_copy = task.workload in ("fft", "heat") and self.card.kind == "gpu"
-        copies = fastest_by_size(self.of(_COPY, rate.origin)) if bounded_by_copy else None
-        return self._ceiling(
-            task, rate.size, copies[max(copies)] if copies and max(copies) >= _SATURATING_SIZE else None
-        )
+        takes_copy = workload.memory_passes and not workload.only_moves_bytes and self.card.kind == "gpu"
+        return self._ceiling(task, rate.size, self._saturating_copy(rate.origin) if takes_copy else None)
+
+    def _saturating_copy(self, origin: ShownOrigin) -> Rate | None:
+        copies = fastest_by_size(self.of(_COPY, origin))
+        largest = max(copies, default=0)
+        return copies[largest] if largest >= _SATURATING_SIZE else None
 
     def _ceiling(self, task: Task, size: int | None, copy: Rate | None) -> Rate | None:
         size = size or CEILING_SIZE
-        value = catalog.ceiling(self.card, *task, size, copy.rate if copy else None)
+        value = catalog.ceiling(self.card, task.workload, task.precision, size, copy.rate if copy else None)
         if value is None:
             return None
-        unit, shown_size = WORKLOADS[task.workload].unit, size if task.workload == "fft" else None
-        if task.workload == "gemm" or value == catalog.peak(self.card, task.precision):
-            return Rate(value, unit, "spec", None, None, "arithmetic peak")
-        if copy:
-            return Rate(value, unit, copy.origin, shown_size, None, "measured copy bandwidth")
-        return Rate(value, unit, "spec", shown_size, None, "memory bandwidth")
+        workload = WORKLOADS[task.workload]
+        ceiling = Rate(
+            value, workload.unit, "spec", size=None, backend=None, implementation="arithmetic peak"
+        )
+        if workload.memory_passes and value != catalog.peak(self.card, task.precision):
+            ceiling.implementation = "measured copy bandwidth" if copy else "memory bandwidth"
+            ceiling.origin = copy.origin if copy else "spec"
+            # Arithmetic grows faster with size than traffic does.
+            ceiling.size = size if workload.arithmetic else None
+        return ceiling
 
     def why_not(self, task: Task) -> str:
         """Why the task has no figure: what a device that tried it last said, if any has."""
         if task in self._first_gaps:
             return self._first_gaps[task].text
-        return "no fp64 hardware" if self.card.specs.per_clock(task.precision) == 0 else "not measured"
+        lacks_hardware = self.card.specs.per_clock(task.precision) == 0
+        return f"no {task.precision} hardware" if lacks_hardware else "not measured"
 
     @cached_property
     def _first_gaps(self) -> dict[Task, Gap]:
@@ -135,17 +149,17 @@ class Profile:
         ordered = sorted(gaps, key=lambda series: (gaps[series].verdict != "skipped", -series.size))
         return {Task.of(series): gaps[series] for series in ordered}
 
-    def price(self, lab: Lab, asking: float | None = None) -> Price | None:
+    def price(self, lab: Lab, asking: float | None = None) -> CardPrice | None:
         if asking:
-            return Price(asking, "asking")
+            return CardPrice(asking, "asking")
         if paid := lab.prices.get(self.card.slug):
-            return Price(paid, "paid")
+            return CardPrice(paid, "paid")
         launch = self.card.specs.launch_price
-        return Price(launch, "launch") if launch else None
+        return CardPrice(launch, "launch") if launch else None
 
     def facts(self, lab: Lab) -> CardFacts:
         card = self.card
-        fp32, fp64 = catalog.peak(card, "fp32"), catalog.peak(card, "fp64")
+        has_matrix_cores = bool(card.specs.fp64_matrix_per_clock)
         return CardFacts(
             slug=card.slug,
             name=card.name,
@@ -155,11 +169,9 @@ class Profile:
             devices=len(self.measured_devices),
             origins=self.origins,
             price=self.price(lab),
-            fp32_peak=fp32,
-            fp64_peak=fp64,
-            fp64_matrix_peak=catalog.peak(card, "fp64", matrix=True)
-            if card.specs.fp64_matrix_per_clock
-            else None,
+            fp32_peak=catalog.peak(card, SINGLE),
+            fp64_peak=catalog.peak(card, DOUBLE),
+            fp64_matrix_peak=catalog.peak(card, DOUBLE, matrix=True) if has_matrix_cores else None,
             specs=card.specs,
         )
 

@@ -1,8 +1,13 @@
 """The parameters of a page, which are also those of its JSON route."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic import BaseModel, model_validator
+
+from gpuagent.definitions import BACKENDS, OTHER_BACKEND, PRECISIONS
+from gpuboard.errors import require_known
+from gpuboard.lab import Lab
 
 
 class ViewQuery(BaseModel):
@@ -15,3 +20,16 @@ class ViewQuery(BaseModel):
             for name, value in parameters.items()
             if value != ""
         }
+
+
+def check_names(lab: Lab, precision: str | None, backend: str | None) -> None:
+    """Each must be in its table, or have come in a run."""
+
+    def known(field: str, table: Iterable[str]) -> Iterator[str]:
+        yield from table
+        yield from (getattr(series, field) for series in lab.series)
+
+    if precision:
+        require_known("precision", [precision], known("precision", PRECISIONS), 422)
+    if backend:
+        require_known("backend", [backend], known("backend", [*BACKENDS, OTHER_BACKEND]), 422)

@@ -3,22 +3,24 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from gpuagent.definitions import TRANSFERS, WORKLOADS, Precision
+from gpuagent.definitions import BACKENDS, TRANSFERS, WORKLOADS, Precision
 from gpuboard import text
 from gpuboard.catalog import Card, names
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
-from gpuboard.views.profiles import Price, Profile, all_profiles, profile_of, tasks_of
-from gpuboard.views.ranking_rows import Group, LeftOut, Metric, RankingQuery, Row
+from gpuboard.views.backends import ON_HOST
+from gpuboard.views.profiles import CardPrice, Profile, all_profiles, profile_of, tasks_of
+from gpuboard.views.query import check_names
+from gpuboard.views.ranking_rows import Group, LeftOut, Metric, RankedCard, RankingQuery
 from gpuboard.views.ranking_summary import summarise
-from gpuboard.views.shown_rate import ORIGINS, Origin, Rate
+from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin
 
 _GROUPS: tuple[Group, ...] = ("timed", "published", "other_definition", "spec")
-DEFAULT_ORIGINS: tuple[Origin, ...] = ("measured", "reference", "published", "spec")
+DEFAULT_ORIGINS: tuple[ShownOrigin, ...] = ("measured", "reference", "published", "spec")
 
 
 @dataclass(frozen=True)
-class Choices:
+class RankingChoices:
     workloads: list[str]
     precisions: list[Precision]
     backends: list[str]
@@ -33,13 +35,14 @@ class Ranking:
     workload: str
     precision: Precision
     by: Metric
-    items: list[Row]
+    items: list[RankedCard]
     unranked: list[LeftOut]
     unpriced: list[LeftOut]
-    choices: Choices
+    choices: RankingChoices
 
 
 def rank(lab: Lab, query: RankingQuery) -> Ranking:
+    check_names(lab, query.precision, query.backend)
     profiles = all_profiles(lab)
     choices = _choices(profiles, query)
     asking = asking_prices(lab, query.price)
@@ -87,7 +90,7 @@ def asking_prices(lab: Lab, typed: list[str]) -> dict[str, float]:
     return prices
 
 
-def _choices(profiles: list[Profile], query: RankingQuery) -> Choices:
+def _choices(profiles: list[Profile], query: RankingQuery) -> RankingChoices:
     tasks = tasks_of(profiles)
     workloads = list(dict.fromkeys(task.workload for task in tasks))
     if query.workload not in workloads:
@@ -95,16 +98,17 @@ def _choices(profiles: list[Profile], query: RankingQuery) -> Choices:
             raise unknown("workload", query.workload, workloads)
         workloads.append(query.workload)
     rates = [rate for p in profiles for rates in p.rates.get(query.task, {}).values() for rate in rates]
-    backends = {rate.backend for rate in rates} | {query.backend}
-    return Choices(
-        workloads,
-        [task.precision for task in tasks if task.workload == query.workload] or [query.precision],
-        [backend for backend in text.BACKENDS if backend in backends],
-        sorted({size for size in (query.size, *(rate.size for rate in rates)) if size}),
+    precisions = [task.precision for task in tasks if task.workload == query.workload]
+    backends = {name for name in (query.backend, *(rate.backend for rate in rates)) if name}
+    return RankingChoices(
+        workloads=workloads,
+        precisions=precisions or [query.precision],
+        backends=sorted(backends, key=lambda name: (name not in BACKENDS, name in ON_HOST, name)),
+        sizes=sorted({size for size in (query.size, *(rate.size for rate in rates)) if size}),
     )
 
 
-def _objection_to(price: Price | None, query: RankingQuery) -> str | None:
+def _objection_to(price: CardPrice | None, query: RankingQuery) -> str | None:
     if price is None:
         return "no known price" if query.budget or query.by == "dollar" else None
     if query.budget and price.dollars > query.budget:
@@ -112,7 +116,7 @@ def _objection_to(price: Price | None, query: RankingQuery) -> str | None:
     return None
 
 
-def _row(profile: Profile, query: RankingQuery, figure: Rate, price: Price | None) -> Row | None:
+def _row(profile: Profile, query: RankingQuery, figure: Rate, price: CardPrice | None) -> RankedCard | None:
     card = profile.card
     ceiling = None if figure.origin == "spec" else profile.ceiling(query.task, figure)
     divisors = {
@@ -123,7 +127,7 @@ def _row(profile: Profile, query: RankingQuery, figure: Rate, price: Price | Non
     }
     if not (divisor := divisors[query.by]):
         return None
-    return Row(
+    return RankedCard(
         rank=0,
         group=_group(figure),
         card=card.slug,
@@ -161,10 +165,11 @@ def _group(figure: Rate) -> Group:
     return "spec" if figure.origin == "spec" else "timed"
 
 
-def _numbered(rows: list[Row]) -> list[Row]:
+def _numbered(rows: list[RankedCard]) -> list[RankedCard]:
     # Scripts may disagree on the unit of their own workload, and rates in different units have no order.
     units = Counter(row.figure.unit for row in rows)
-    rows = [row for row in rows if row.figure.unit == max(units, key=units.__getitem__)]
+    commonest = max(units, key=units.__getitem__, default=None)
+    rows = [row for row in rows if row.figure.unit == commonest]
     rows.sort(key=lambda row: (_GROUPS.index(row.group), -row.value, row.name))
     places: Counter[Group] = Counter()
     for row in rows:

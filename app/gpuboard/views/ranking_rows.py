@@ -8,10 +8,10 @@ from pydantic import Field, StringConstraints
 from gpuagent.definitions import BackendName, Precision
 from gpuagent.report import MAX_NAME_LENGTH, MAX_SIZE, format_rate
 from gpuboard import text
-from gpuboard.tasks import Task
-from gpuboard.views.profiles import Price
+from gpuboard.tasks import DEFAULT_TASK, Task
+from gpuboard.views.profiles import CardPrice
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import Origin, Rate
+from gpuboard.views.shown_rate import Rate, ShownOrigin
 
 Metric = Literal["rate", "watt", "dollar", "ceiling"]
 # Numbers of different kinds are ranked apart, so that a ceiling never outranks a measurement.
@@ -20,11 +20,11 @@ AskingPrice = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
 
 
 class RankingQuery(ViewQuery):
-    workload: str = "gemm"
-    precision: Precision = "fp32"
+    workload: str = DEFAULT_TASK.workload
+    precision: Precision = DEFAULT_TASK.precision
     backend: BackendName | None = Field(None, description="Default: each card's best")
     size: int | None = Field(None, ge=1, le=MAX_SIZE, description="Default: each card's best")
-    origin: list[Origin] = Field([], description="Default: all but imported")
+    origin: list[ShownOrigin] = Field([], description="Default: all but imported")
     by: Metric = Field(
         "rate", description="The rate itself, per rated watt, per dollar or share of the ceiling"
     )
@@ -38,7 +38,7 @@ class RankingQuery(ViewQuery):
 
 
 @dataclass(slots=True)
-class Row:
+class RankedCard:
     """`value` is what the row is ranked by, and `rank` its place within its group."""
 
     rank: int
@@ -54,7 +54,7 @@ class Row:
     ceiling: Rate | None
     share_of_ceiling: float | None
     watts: float | None
-    price: Price | None
+    price: CardPrice | None
     gpus_per_board: int  # `figure` is of one GPU, and `price` buys them all.
 
 

@@ -3,8 +3,8 @@
 from gpuboard import text
 from gpuboard.lab import Lab
 from gpuboard.views.profiles import profile_of
-from gpuboard.views.ranking_rows import LeftOut, Metric, RankingQuery, Row, value_text
-from gpuboard.views.shown_rate import Origin
+from gpuboard.views.ranking_rows import LeftOut, Metric, RankedCard, RankingQuery, value_text
+from gpuboard.views.shown_rate import ShownOrigin
 
 _QUALITY: dict[Metric, str] = {
     "rate": "is fastest at",
@@ -12,7 +12,7 @@ _QUALITY: dict[Metric, str] = {
     "dollar": "does the most per dollar at",
     "ceiling": "comes closest to its ceiling at",
 }
-_SCOPES: dict[Origin, str] = {
+_SCOPES: dict[ShownOrigin, str] = {
     "measured": "In this lab",
     "reference": "Among the reference runs",
     "imported": "Among imported timings",
@@ -21,7 +21,7 @@ _SCOPES: dict[Origin, str] = {
 }
 
 
-def summarise(lab: Lab, rows: list[Row], unpriced: list[LeftOut], query: RankingQuery) -> str:
+def summarise(lab: Lab, rows: list[RankedCard], unpriced: list[LeftOut], query: RankingQuery) -> str:
     if not rows and unpriced:
         lack = f"is priced at {text.dollars(query.budget)} or less" if query.budget else "has a price"
         return f"No card with a figure for {query.task.title} {lack}. Give asking prices below."
@@ -31,7 +31,7 @@ def summarise(lab: Lab, rows: list[Row], unpriced: list[LeftOut], query: Ranking
     return " ".join(filter(None, (_lead(leader, query), _challenge(lab, leader, rows, query))))
 
 
-def _lead(leader: Row, query: RankingQuery) -> str:
+def _lead(leader: RankedCard, query: RankingQuery) -> str:
     scope = _SCOPES[leader.figure.origin]
     if query.q:
         scope += ", of the cards found"
@@ -46,7 +46,7 @@ def _lead(leader: Row, query: RankingQuery) -> str:
     return f"{claim}."
 
 
-def _challenge(lab: Lab, leader: Row, rows: list[Row], query: RankingQuery) -> str | None:
+def _challenge(lab: Lab, leader: RankedCard, rows: list[RankedCard], query: RankingQuery) -> str | None:
     """The card that a reader must know of besides the leader."""
     is_buying = query.by == "dollar" or query.budget
     rivals = [row for row in rows if row.group != "other_definition"]
@@ -62,7 +62,7 @@ def _challenge(lab: Lab, leader: Row, rows: list[Row], query: RankingQuery) -> s
     return f"Next is the {second.name}, at {_value(second, query)}{_handicap(lab, second, leader, query)}."
 
 
-def _handicap(lab: Lab, second: Row, leader: Row, query: RankingQuery) -> str:
+def _handicap(lab: Lab, second: RankedCard, leader: RankedCard, query: RankingQuery) -> str:
     """A card may trail only because it never ran the leader's size."""
     if query.size or second.group != "timed":
         return ""
@@ -78,5 +78,5 @@ def _handicap(lab: Lab, second: Row, leader: Row, query: RankingQuery) -> str:
     return caveat if query.by == "ceiling" else f"{caveat}, where the {leader.name} reaches {value}"
 
 
-def _value(row: Row, query: RankingQuery) -> str:
+def _value(row: RankedCard, query: RankingQuery) -> str:
     return value_text(row.value, row.figure.unit, query.by)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from gpuagent.definitions import TRANSFERS, WORKLOADS
 from gpuagent.report import format_rate
@@ -13,11 +13,11 @@ from gpuboard.tasks import Task, in_order
 
 __all__ = ["TRANSFERS", "Task", "in_order"]
 
-Origin = Literal["measured", "reference", "imported", "published", "spec"]
+ShownOrigin = Literal["measured", "reference", "imported", "published", "spec"]
 # Most trusted first. A card is shown by the first that it has.
-ORIGINS: tuple[Origin, ...] = ("measured", "reference", "imported", "published", "spec")
-CHECKED: tuple[Origin, ...] = ("measured", "reference")
-TIMED: tuple[Origin, ...] = (*CHECKED, "imported")
+ORIGINS: tuple[ShownOrigin, ...] = ("measured", "reference", "imported", "published", "spec")
+CHECKED: tuple[ShownOrigin, ...] = ("measured", "reference")
+TIMED: tuple[ShownOrigin, ...] = (*CHECKED, "imported")
 
 
 @dataclass(slots=True)
@@ -26,7 +26,7 @@ class Rate:
 
     rate: float
     unit: str
-    origin: Origin
+    origin: ShownOrigin
     size: int | None
     backend: str | None
     implementation: str
@@ -44,30 +44,30 @@ class Rate:
     @classmethod
     def timed(cls, series: Series, figure: Figure) -> Self:
         return cls(
-            figure.rate,
-            figure.unit,
-            series.origin,
-            series.size,
-            series.backend,
-            series.implementation,
-            figure.count,
-            figure.low,
-            figure.high,
-            figure.end_to_end_rate,
-            figure.sustained_rate,
-            figure.sustained_watts,
-            figure.flags,
+            rate=figure.rate,
+            unit=figure.unit,
+            origin=series.origin,
+            size=series.size,
+            backend=series.backend,
+            implementation=series.implementation,
+            devices=figure.count,
+            low=figure.low,
+            high=figure.high,
+            end_to_end_rate=figure.end_to_end_rate,
+            sustained_rate=figure.sustained_rate,
+            sustained_watts=figure.sustained_watts,
+            flags=figure.flags,
         )
 
     @classmethod
     def published(cls, figure: Published) -> Self:
         return cls(
-            figure.rate,
-            WORKLOADS[figure.workload].unit,
-            "published",
-            figure.size,
-            figure.backend,
-            f"{figure.tool}, {figure.software}",
+            rate=figure.rate,
+            unit=WORKLOADS[figure.workload].unit,
+            origin="published",
+            size=figure.size,
+            backend=figure.backend,
+            implementation=f"{figure.tool}, {figure.software}",
             other_definition=figure.other_definition,
             source=figure.source,
             note=f"{figure.note or ''} Licence: {figure.licence}.".strip(),
@@ -108,6 +108,15 @@ def fastest_by_size(rates: Iterable[Rate]) -> dict[int, Rate]:
     return {rate.size: rate for rate in ascending if rate.size and not rate.other_definition}
 
 
-def at_largest_shared_size(ours: dict[int, Rate], theirs: dict[int, Rate]) -> tuple[Rate, Rate] | None:
+class RatePair(NamedTuple):
+    ours: Rate
+    theirs: Rate
+
+    @property
+    def ratio(self) -> float:
+        return self.ours.rate / self.theirs.rate
+
+
+def at_largest_shared_size(ours: dict[int, Rate], theirs: dict[int, Rate]) -> RatePair | None:
     shared = [size for size in ours if size in theirs and ours[size].unit == theirs[size].unit]
-    return (ours[max(shared)], theirs[max(shared)]) if shared else None
+    return RatePair(ours[max(shared)], theirs[max(shared)]) if shared else None

@@ -5,8 +5,9 @@ from typing import Literal
 
 from gpuagent.definitions import OWN_KERNEL
 from gpuboard.tasks import Task
+from gpuboard.views.backends import PORTABLE
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import TIMED, Rate, at_largest_shared_size, fastest, fastest_by_size
+from gpuboard.views.shown_rate import TIMED, Rate, RatePair, at_largest_shared_size, fastest, fastest_by_size
 
 Basis = Literal["timed", "published", "spec"]
 
@@ -33,13 +34,13 @@ def speedup(card: Profile, baseline: Profile, task: Task, size: int | None) -> S
     pair = at_size(card.by_size(task), baseline.by_size(task), size) or _from_one_suite(card, baseline, task)
     if pair is None:
         return _of_ceilings(card, baseline, task, size)
-    ours, theirs = pair
+    ours, theirs = pair.ours, pair.theirs
     timed = ours.origin in TIMED and theirs.origin in TIMED
-    result = _divided(ours, theirs, "timed" if timed else "published", ours.size, _compares(*pair))
+    result = _divided(ours, theirs, "timed" if timed else "published", ours.size, _compares(ours, theirs))
     if _is_our_opencl(ours) != _is_our_opencl(theirs) and ours.implementation != theirs.implementation:
-        on_opencl = [fastest_by_size(filter(_is_our_opencl, p.trusted(task))) for p in (card, baseline)]
-        if both := at_size(on_opencl[0], on_opencl[1], size):
-            result.opencl_ratio, result.opencl_size = both[0].rate / both[1].rate, both[0].size
+        both = at_size(_on_our_opencl(card, task), _on_our_opencl(baseline, task), size)
+        if both:
+            result.opencl_ratio, result.opencl_size = both.ratio, both.ours.size
     return result
 
 
@@ -47,20 +48,20 @@ def _divided(ours: Rate, theirs: Rate, basis: Basis, size: int | None, compares:
     return Speedup(ours.rate / theirs.rate, ours.rate, theirs.rate, basis, size, compares)
 
 
-def at_size(ours: dict[int, Rate], theirs: dict[int, Rate], size: int | None) -> tuple[Rate, Rate] | None:
+def at_size(ours: dict[int, Rate], theirs: dict[int, Rate], size: int | None) -> RatePair | None:
     """Two cards' rates at `size` if both have it, else at the largest that they share."""
     if size in ours and size in theirs and ours[size].unit == theirs[size].unit:
-        return ours[size], theirs[size]
+        return RatePair(ours[size], theirs[size])
     return at_largest_shared_size(ours, theirs)
 
 
-def _from_one_suite(card: Profile, baseline: Profile, task: Task) -> tuple[Rate, Rate] | None:
+def _from_one_suite(card: Profile, baseline: Profile, task: Task) -> RatePair | None:
     """Figures published without a size compare only with others from the same benchmark suite."""
     ours, theirs = fastest(card.trusted(task)), fastest(baseline.trusted(task))
     if not (ours and theirs) or ours.size or theirs.size:
         return None
     same_suite = ours.implementation.partition(",")[0] == theirs.implementation.partition(",")[0]
-    return (ours, theirs) if same_suite else None
+    return RatePair(ours, theirs) if same_suite else None
 
 
 def _of_ceilings(card: Profile, baseline: Profile, task: Task, size: int | None) -> Speedup | None:
@@ -69,7 +70,11 @@ def _of_ceilings(card: Profile, baseline: Profile, task: Task, size: int | None)
 
 
 def _is_our_opencl(rate: Rate) -> bool:
-    return rate.backend == "opencl" and rate.implementation == OWN_KERNEL
+    return rate.backend in PORTABLE and rate.implementation == OWN_KERNEL
+
+
+def _on_our_opencl(profile: Profile, task: Task) -> dict[int, Rate]:
+    return fastest_by_size(filter(_is_our_opencl, profile.trusted(task)))
 
 
 def _compares(ours: Rate, theirs: Rate) -> str:

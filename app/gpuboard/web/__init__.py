@@ -5,12 +5,13 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 
 from gpuboard.errors import Problem
-from gpuboard.web import assets, card, comparison, findings, links, machines, ranking, run
+from gpuboard.web import assets, card, comparison, findings, links, machines, ranking, run, sign_in
 from gpuboard.web.rendering import render
 
 
 def install(app: FastAPI) -> None:
-    for module in (assets, findings, ranking, comparison, card, machines, run):
+    app.router.routes.append(assets.route)
+    for module in (findings, ranking, comparison, card, machines, run, sign_in):
         app.include_router(module.router)
 
 
@@ -29,7 +30,3 @@ def _corrected(request: Request, problem: Problem, suggestion: str) -> str | Non
         values = [suggestion if repr(value) in problem.message else value for value in typed]
         return links.changed_url(request, **{field: values})
     return {"card": f"/cards/{suggestion}", "machine": links.machine_url(suggestion)}.get(field)
-
-
-def sign_in_page(request: Request, next_url: str, error: str | None) -> Response:
-    return render(request, "sign_in.html", 401 if error else 200, next_url=next_url, error=error)

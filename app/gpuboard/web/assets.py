@@ -1,18 +1,21 @@
 """Styles and scripts, plotly.js among them. All come from this server, under addresses that may be cached."""
 
-import gzip
 import hashlib
+import mimetypes
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from fastapi import APIRouter, Request, Response
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import Route
 
 from gpuboard.errors import Problem
 
-router = APIRouter(include_in_schema=False)
-
-_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+# A Windows registry may call scripts plain text, which a browser refuses to run.
+mimetypes.add_type("text/javascript", ".js")
 
 
 @cache
@@ -27,17 +30,12 @@ def asset_url(name: str) -> str:
         return f"/static/{name}?v={hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
 
 
-@cache
-def _compressed(name: str) -> bytes:
-    return gzip.compress(_paths()[name].read_bytes(), compresslevel=5)
-
-
-@router.get("/static/{name}")
-def asset(name: str, request: Request) -> Response:
-    if name not in _paths():
+async def _asset(request: Request) -> FileResponse:
+    path = _paths().get(request.path_params["name"])
+    if path is None:
         raise Problem(404, "There is no such file.")
-    path = _paths()[name]
-    headers = {"Cache-Control": "public, max-age=31536000, immutable", "Vary": "Accept-Encoding"}
-    if "gzip" in request.headers.get("accept-encoding", ""):
-        return Response(_compressed(name), 200, headers | {"Content-Encoding": "gzip"}, _TYPES[path.suffix])
-    return Response(path.read_bytes(), 200, headers, _TYPES[path.suffix])
+    return FileResponse(path, headers={"Cache-Control": "public, max-age=31536000, immutable"})
+
+
+# Higher levels take twice the time over plotly.js, and save a tenth.
+route = Route("/static/{name}", _asset, middleware=[Middleware(GZipMiddleware, compresslevel=3)])

@@ -9,7 +9,7 @@ from gpuboard import text
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.tasks import Task
 from gpuboard.views.card import CardQuery, CardView, view_card
-from gpuboard.views.contrasts import Curve
+from gpuboard.views.curves import Curve
 from gpuboard.web import links
 from gpuboard.web.card_charts import row_bar, size_chart, unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart

@@ -5,8 +5,8 @@ from itertools import cycle
 
 from gpuagent.report import format_rate
 from gpuboard import text
-from gpuboard.views.contrasts import Curve
-from gpuboard.views.ranking_rows import Metric, Row, value_text
+from gpuboard.views.curves import Curve
+from gpuboard.views.ranking_rows import Metric, RankedCard, value_text
 from gpuboard.views.shown_rate import Rate
 from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, line_chart
 from gpuboard.web.colours import card_colour
@@ -43,12 +43,14 @@ def rate_bar(slug: str, name: str, rate: Rate, ceiling: Rate | None = None, *, s
     )
 
 
-def row_bar(row: Row, metric: Metric) -> Bar:
+def row_bar(row: RankedCard, metric: Metric) -> Bar:
     bar = rate_bar(row.card, row.name, row.figure, sized=row.group == "timed")
     if metric != "rate":
         scale = row.value / row.figure.rate * (100 if metric == "ceiling" else 1)
         bar.value = row.figure.rate * scale
-        bar.span = bar.span and (bar.span[0] * scale, bar.span[1] * scale)
+        if bar.span:
+            low, high = bar.span
+            bar.span = low * scale, high * scale
         bar.text = bar.text.replace(row.figure.text, value_text(row.value, row.figure.unit, metric))
     return bar
 

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from gpuagent.definitions import WORKLOADS
+from gpuagent.definitions import OWN_KERNEL, WORKLOADS
 from gpuboard.errors import unknown
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.lab import Lab
-from gpuboard.tasks import HEADLINE_TASKS
-from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, Case, ComparisonQuery, compare, cpu_cards
+from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS
+from gpuboard.views.backends import OF_ONE_VENDOR, ON_HOST
+from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, ComparedTask, ComparisonQuery, compare, cpu_cards
+from gpuboard.views.curves import Curve
 from gpuboard.views.profiles import all_cards, current_slug, profile_of
 from gpuboard.web import links
 from gpuboard.web.comparison_charts import ComparisonCharts
@@ -19,12 +21,14 @@ from gpuboard.web.rendering import render
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 
 
-class PageQuery(ComparisonQuery):
-    workload: str = "gemm"
+class ComparisonPageQuery(ComparisonQuery):
+    workload: str = DEFAULT_TASK.workload
 
 
 @router.get("/compare")
-def comparison_page(request: Request, lab: CurrentLab, query: Annotated[PageQuery, Query()]) -> Response:
+def comparison_page(
+    request: Request, lab: CurrentLab, query: Annotated[ComparisonPageQuery, Query()]
+) -> Response:
     chosen = {current_slug(lab, slug): profile_of(lab, slug).card.name for slug in query.card}
     picker = {"chosen": chosen, "offered": _offered(lab, chosen), "most": MAX_CARDS}
     if len(chosen) < MIN_CARDS:
@@ -42,19 +46,28 @@ def comparison_page(request: Request, lab: CurrentLab, query: Annotated[PageQuer
         charts=ComparisonCharts(
             comparison, links.json_url(request, "/compare", ComparisonQuery.model_fields)
         ),
-        headline=[case for case in comparison.cases if (case.workload, case.precision) in HEADLINE_TASKS],
+        headline=[case for case in comparison.cases if case.task in HEADLINE_TASKS],
         workloads=workloads,
         workload=query.workload,
         detailed=detailed,
+        has_libraries=any(_is_vendors_library(curve) for case in detailed for curve in case.curves),
         cpus=cpu_cards(lab),
         cpu_command=_cpu_command(detailed, has_cpu=comparison.cpu is not None),
     )
 
 
-def _cpu_command(cases: list[Case], *, has_cpu: bool) -> str | None:
+def _is_vendors_library(curve: Curve) -> bool:
+    return curve.backend in OF_ONE_VENDOR and curve.implementation != OWN_KERNEL
+
+
+def _cpu_command(cases: list[ComparedTask], *, has_cpu: bool) -> str | None:
     """Times a CPU at a size that a card has. A default run of a slow CPU may stop short of it."""
     sizes = [
-        size for case in cases for curve in case.curves if curve.backend != "cpu" for size in curve.sizes
+        size
+        for case in cases
+        for curve in case.curves
+        if curve.backend not in ON_HOST
+        for size in curve.sizes
     ]
     workload = cases[0].workload
     if not sizes or workload not in WORKLOADS:
@@ -66,7 +79,8 @@ def _cpu_command(cases: list[Case], *, has_cpu: bool) -> str | None:
 
 def _offered(lab: Lab, chosen: dict[str, str]) -> dict[str, list[tuple[str, str]]]:
     groups: dict[str, list[tuple[str, str]]] = {"With timings": [], "From the catalogue": []}
-    for slug, card in sorted(all_cards(lab).items(), key=lambda pair: pair[1].name):
+    for card in sorted(all_cards(lab).values(), key=lambda card: card.name):
+        slug = card.slug
         if slug not in chosen:
             groups["With timings" if slug in lab.cards else "From the catalogue"].append((slug, card.name))
     return groups

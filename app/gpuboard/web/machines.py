@@ -17,7 +17,7 @@ from gpuboard.store.history import series_history
 from gpuboard.store.runs import RunFilter, list_runs
 from gpuboard.tasks import Task
 from gpuboard.views.fleet import Fleet, view_fleet
-from gpuboard.views.machine import History, MachineQuery, Point, view_machine
+from gpuboard.views.machine import MachineQuery, PastResult, SeriesHistory, view_machine
 from gpuboard.web import links
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
@@ -37,7 +37,7 @@ _CONTACT_AGES = {
 }
 
 
-class PageQuery(MachineQuery):
+class MachinePageQuery(MachineQuery):
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,9}$")
 
 
@@ -65,7 +65,7 @@ def machine_page(
     lab: CurrentLab,
     store: CurrentStore,
     watcher: CurrentWatcher,
-    query: Annotated[PageQuery, Query()],
+    query: Annotated[MachinePageQuery, Query()],
 ) -> Response:
     machine = lab.machine(machine_id)
     view = view_machine(lab, machine, query, partial(series_history, store))
@@ -79,6 +79,7 @@ def machine_page(
         "machine.html",
         machine=machine,
         view=view,
+        devices_by_card=Counter(device.card for device in view.devices),
         chart=chart,
         findings=watcher.open_findings(lab, machine.id),
         runs=runs,
@@ -106,7 +107,7 @@ def _contact(fleet: Fleet, now: datetime, json_url: str) -> Chart:
     return bar_chart("Last contact", bars, "machines", json_url, counts=True)
 
 
-def _history(history: History, device: DeviceRecord, json_url: str) -> Chart | None:
+def _history(history: SeriesHistory, device: DeviceRecord, json_url: str) -> Chart | None:
     rated = [point for point in history.points if point.rate]
     counted = [point for point in rated if point.verdict in COUNTED]
     left_out = [point for point in rated if point.verdict not in COUNTED]
@@ -140,6 +141,6 @@ def _history(history: History, device: DeviceRecord, json_url: str) -> Chart | N
     return line_chart(title, lines, Axis("Time, UTC"), y, json_url, caption, marks)
 
 
-def _detail(point: Point, unit: str | None) -> str:
+def _detail(point: PastResult, unit: str | None) -> str:
     rate = format_rate(point.rate or 0, unit or "work")
     return "; ".join((f"{point.at:%Y-%m-%d %H:%M} UTC", rate, point.verdict, *point.flags))

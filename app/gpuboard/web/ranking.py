@@ -1,7 +1,7 @@
 """The first page."""
 
 from itertools import groupby, pairwise
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS
 from gpuboard.views.ranking import Ranking, asking_prices, rank
-from gpuboard.views.ranking_rows import RankingQuery, Row, value_text
+from gpuboard.views.ranking_rows import RankedCard, RankingQuery, value_text
 from gpuboard.web import links
 from gpuboard.web.card_charts import row_bar, unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, bar_chart, line_chart
@@ -22,15 +22,25 @@ router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 EXAMPLE_CARDS = ("geforce-gt-720", "geforce-gtx-580", "geforce-gtx-960m")
 _CHARTED_ROWS = 10
 _ENOUGH_TO_CHART = 3
+
+
+class _Measure(NamedTuple):
+    title: str
+    axis: str
+    note: str = ""
+
+
 _MEASURES = {
-    "rate": ("Rate", "{unit}", ""),
-    "watt": ("Rate per watt", "{unit} per W", "Watts are the board’s rated power, not its measured draw."),
-    "dollar": (
+    "rate": _Measure("Rate", "{unit}"),
+    "watt": _Measure(
+        "Rate per watt", "{unit} per W", "Watts are the board’s rated power, not its measured draw."
+    ),
+    "dollar": _Measure(
         "Rate per dollar",
         "{unit} per $",
         "An asking price comes first, then the price paid, then the launch price.",
     ),
-    "ceiling": ("Share of the ceiling", "%", ""),
+    "ceiling": _Measure("Share of the ceiling", "%"),
 }
 
 
@@ -48,7 +58,7 @@ def ranking_page(request: Request, lab: CurrentLab, query: Annotated[RankingQuer
         query=query,
         asking=asking_prices(lab, query.price),
         charts=[chart for chart in charts if chart],
-        measures={metric: texts[0] for metric, texts in _MEASURES.items()},
+        measures={metric: measure.title for metric, measure in _MEASURES.items()},
         value_text=value_text,
         is_new=not lab.fleet,
         example=EXAMPLE_CARDS,
@@ -59,8 +69,8 @@ def ranking_page(request: Request, lab: CurrentLab, query: Annotated[RankingQuer
 def _leaders(ranking: Ranking, query: RankingQuery, json_url: str) -> Chart:
     first_group = [row for row in ranking.items if row.group == ranking.items[0].group]
     rows = (first_group if len(first_group) >= _ENOUGH_TO_CHART else ranking.items)[:_CHARTED_ROWS]
-    measure, axis, note = _MEASURES[ranking.by]
-    notes = [note]
+    measure = _MEASURES[ranking.by]
+    notes = [measure.note]
     if len({row.group for row in rows}) > 1:
         notes.append("Timings come first, then published figures, then ceilings.")
     if any(row.figure.spread for row in rows):
@@ -70,8 +80,8 @@ def _leaders(ranking: Ranking, query: RankingQuery, json_url: str) -> Chart:
     bars = [row_bar(row, ranking.by) for row in rows]
     for bar, (above, row) in zip(bars[1:], pairwise(rows), strict=True):
         bar.rule_above = row.group != above.group
-    unit = axis.format(unit=unit_symbol(rows[0].figure.unit))
-    return bar_chart(f"{measure}: {query.task.title}", bars, unit, json_url, " ".join(notes).strip())
+    unit = measure.axis.format(unit=unit_symbol(rows[0].figure.unit))
+    return bar_chart(f"{measure.title}: {query.task.title}", bars, unit, json_url, " ".join(notes).strip())
 
 
 def _against_sms(ranking: Ranking, json_url: str, height: int) -> Chart | None:
@@ -90,7 +100,7 @@ def _against_sms(ranking: Ranking, json_url: str, height: int) -> Chart | None:
     )
 
 
-def _enough_to_plot(rows: list[Row]) -> list[Row]:
+def _enough_to_plot(rows: list[RankedCard]) -> list[RankedCard]:
     """Timings alone when there are enough, then with published figures, and only then with ceilings."""
     for groups in (("timed",), ("timed", "published")):
         if len(chosen := [row for row in rows if row.group in groups]) >= _ENOUGH_TO_CHART:
@@ -98,7 +108,7 @@ def _enough_to_plot(rows: list[Row]) -> list[Row]:
     return [row for row in rows if row.group != "other_definition"]
 
 
-def _family(architecture: str | None, rows: list[Row]) -> Line:
+def _family(architecture: str | None, rows: list[RankedCard]) -> Line:
     return Line(
         name=architecture or "Unlisted",
         x=[row.sm_count or 0 for row in rows],

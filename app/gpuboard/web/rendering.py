@@ -13,7 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpuagent import report
-from gpuagent.definitions import TRANSFERS
+from gpuagent.definitions import HEADLINE_WORKLOADS, TRANSFERS
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
 from gpuboard.web import links
@@ -84,13 +84,14 @@ templates.globals.update(
     is_local=_is_local,
     public_url=public_url,
     changed_url=links.changed_url,
-    BACKENDS=text.BACKENDS,
+    HEADLINE_WORKLOADS=HEADLINE_WORKLOADS,
     TRANSFERS=TRANSFERS,
     FLAGS=report.FLAGS,
 )
 templates.filters.update(
     against=text.against,
     ago=_ago,
+    backend=text.backend_title,
     chart_json=_chart_json,
     colour=card_colour,
     compare_url=links.compare_url,

@@ -1,5 +1,6 @@
 """The page of one run: raw samples, checks, telemetry and skips."""
 
+from collections.abc import Sequence
 from typing import Annotated
 from uuid import UUID
 
@@ -37,13 +38,12 @@ def run_page(
     device = lab.devices.get(record.summary.device)
     card = device.card if device else catalog.identify(record.run.device)
     shown = featured_result(record) if result is None else result
-    style = card_colour(card.slug), record.summary.origin, f"/api/v1/runs/{run_id}"
-    groups: dict[Task, list[int]] = {task: [] for task in in_order(map(Task.of, results))}
-    for index in sorted(
-        range(len(results)),
-        key=lambda index: (results[index].backend, results[index].implementation, results[index].size),
-    ):
-        groups[Task.of(results[index])].append(index)
+    charts: list[Chart] = []
+    if shown is not None:
+        for draw in (_samples, _sustained):
+            charts += draw(
+                results[shown], card_colour(card.slug), record.summary.origin, f"/api/v1/runs/{run_id}"
+            )
     return render(
         request,
         "run.html",
@@ -52,12 +52,22 @@ def run_page(
         record=record,
         card=card,
         has_card_page=card.listed or card.slug in lab.cards,
-        groups=groups,
+        groups=_by_task(results),
         shown=shown,
-        charts=[]
-        if shown is None
-        else [*_samples(results[shown], *style), *_sustained(results[shown], *style)],
+        charts=charts,
     )
+
+
+def _by_task(results: Sequence[Result]) -> dict[Task, list[int]]:
+    """The indices of each task's results."""
+
+    def order(index: int) -> tuple[str, str, int]:
+        return results[index].backend, results[index].implementation, results[index].size
+
+    groups: dict[Task, list[int]] = {task: [] for task in in_order(map(Task.of, results))}
+    for index in sorted(range(len(results)), key=order):
+        groups[Task.of(results[index])].append(index)
+    return groups
 
 
 def _samples(result: Result, colour: str, origin: str, json_url: str) -> list[Chart]:

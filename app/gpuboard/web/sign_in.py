@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from gpuboard import web
 from gpuboard.http.auth import CurrentSnapshot, caller, cookie_name, find_token, public_url
+from gpuboard.web.rendering import render
 
 router = APIRouter(include_in_schema=False)
 _SESSION = timedelta(days=90)
@@ -21,7 +21,7 @@ def sign_in_by_link(
     next_url: Annotated[str, Query(alias="next")] = "/",
 ) -> Response:
     if token is None:
-        return web.sign_in_page(request, _local(next_url), None)
+        return render(request, "sign_in.html", next_url=_local(next_url), error=None)
     return sign_in(request, snapshot, token, next_url)
 
 
@@ -35,9 +35,7 @@ def sign_in(
     found = find_token(snapshot, token)
     if found is None or found.scope == "submit":
         error = "That token can only submit runs." if found else "That token is unknown or was revoked."
-        page = web.sign_in_page(request, _local(next_url), error)
-        page.status_code = 403 if found else 401
-        return page
+        return render(request, "sign_in.html", 403 if found else 401, next_url=_local(next_url), error=error)
     response = RedirectResponse(_local(next_url), 303)
     secure = request.url.scheme == "https" or public_url(request).startswith("https:")
     response.set_cookie(

@@ -1,0 +1,7 @@
+"""What kind of backend a figure comes from. One that the table lacks is of none of these kinds."""
+
+from gpuagent.definitions import BACKENDS
+
+ON_HOST = frozenset(name for name, backend in BACKENDS.items() if not backend.runs_kernels)
+OF_ONE_VENDOR = frozenset(name for name, backend in BACKENDS.items() if backend.vendor)
+PORTABLE = frozenset(BACKENDS) - ON_HOST - OF_ONE_VENDOR
