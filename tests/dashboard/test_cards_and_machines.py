@@ -73,7 +73,7 @@ def test_history_marks_a_driver_change_and_the_device_stands_against_its_twins(l
     view = lab.get("/fleet/id-lab-2")
     points, [change] = view["history"]["points"], view["history"]["changes"]
     assert (change["at"], change["what"]) == (points[3]["at"], ["driver 570.1 → 580.9"])
-    assert view["summary"].endswith("10% below the median of 3 such devices.")
+    assert view["summary"].endswith("11% below the median of its 2 twins.")
     assert lab.get("/fleet/lab-2", backend="opencl", size=256)["history"]["size"] == 256
 
 

@@ -196,3 +196,12 @@ def test_a_headline_keeps_each_number_with_its_unit(service, path):
     assert words
     assert all(word[0].isdigit() for word in words)
     assert " per W" not in headline
+
+
+def test_plotly_arrives_compressed_and_may_be_kept(service):
+    [address] = re.findall(r'src="(/static/plotly[^"]+)"', page(service, "/"))
+    response = service.anonymous.get(address)
+    assert response.headers["Content-Encoding"] == "gzip"
+    assert response.headers["Content-Type"].startswith("text/javascript")
+    assert "immutable" in response.headers["Cache-Control"]
+    assert service.anonymous.get("/static/absent.js").status_code == 404

@@ -178,10 +178,10 @@ def test_a_mistyped_parameter_is_named(service, query, field, suggestion):
 
 
 @pytest.mark.parametrize(
-    ("value", "text"), [(1, "1.00"), (0.01234, "0.0123"), (99.96, "100"), (24.0, "24.0"), (5294, "5,290")]
+    ("value", "written"), [(1, "1.00"), (0.01234, "0.0123"), (99.96, "100"), (24.0, "24.0"), (5294, "5,290")]
 )
-def test_numbers_have_three_significant_digits(value, text):
-    assert text.digits(value) == text
+def test_numbers_have_three_significant_digits(value, written):
+    assert text.digits(value) == written
 
 
 def test_a_ratio_keeps_its_one_on_the_slower_side():

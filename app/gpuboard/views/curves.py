@@ -24,7 +24,7 @@ class Curve:
 
 
 def curves(profile: Profile, task: Task) -> list[Curve]:
-    """The card's own implementations, the fastest on its vendor's backend first, and then any imported ones."""
+    """The card's implementations: those on its vendor's backend first, and imported ones last."""
     groups: dict[object, dict[int, Rate]] = defaultdict(dict)
     for rate in (*profile.trusted(task), *profile.of(task, "imported")):
         if rate.size:

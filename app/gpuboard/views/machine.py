@@ -12,6 +12,7 @@ from gpuagent.definitions import BackendName, Precision
 from gpuagent.report import MAX_SIZE, Device
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
+from gpuboard.findings.twins import against_twins, twins_of
 from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
 from gpuboard.tasks import Task, in_order
 from gpuboard.views.inventory import machine_view
@@ -42,7 +43,7 @@ class MachineDevice:
 
 @dataclass(frozen=True)
 class DeviceStanding:
-    """The device's best figure, and its ratio to the median of its card's `twins`, itself included."""
+    """The device's best figure, and its ratio to the median of its card's others. `twins` counts it too."""
 
     workload: str
     precision: Precision
@@ -50,6 +51,11 @@ class DeviceStanding:
     over_card: float | None = None
     twins: int = 0
     gap: str | None = None
+
+    @property
+    def others(self) -> str:
+        count = self.twins - 1
+        return text.plural(count, "its twin", f"the median of its {count} twins")
 
 
 @dataclass(slots=True)
@@ -108,8 +114,8 @@ def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: Re
         return MachineDetail(
             summary, machine.id, machine.name, devices=[], device=None, figures=[], history=None
         )
-    by_task = _series_by_task(device)
-    figures = {task: _standing(lab, device, task, tried) for task, tried in by_task.items()}
+    by_task, twins = _series_by_task(device), twins_of(lab, device)
+    figures = {task: _standing(device, twins, task, tried) for task, tried in by_task.items()}
     task = _chosen_task(list(by_task), query)
     return MachineDetail(
         summary=_summary(machine, device, figures[task] if task else None),
@@ -159,20 +165,22 @@ def _series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
     return {task: groups[task] for task in in_order(groups)}
 
 
-def _standing(lab: Lab, device: DeviceRecord, task: Task, tried: list[Series]) -> DeviceStanding:
+def _standing(
+    device: DeviceRecord, twins: list[DeviceRecord], task: Task, tried: list[Series]
+) -> DeviceStanding:
     best = tried[0]
     gaps = [device.gaps[series] for series in tried if series in device.gaps]
     faults = [gap for gap in gaps if gap.verdict != "skipped"]
     if best not in device.figures:
         return DeviceStanding(task.workload, task.precision, gap=(faults or gaps)[0].text)
-    figure, card = device.figures[best], lab.cards[device.card.slug].figures.get(best)
-    twins = card.count if card else 0
+    figure = device.figures[best]
+    compared = against_twins({best: figure.rate}, twins).get(best)
     return DeviceStanding(
         workload=task.workload,
         precision=task.precision,
         figure=replace(Rate.timed(best, figure), devices=1),
-        over_card=figure.rate / card.rate if card and twins > 1 else None,
-        twins=twins,
+        over_card=compared.ratio if compared else None,
+        twins=compared.twins + 1 if compared else 1,
         gap=faults[0].text if faults else None,
     )
 
@@ -217,7 +225,7 @@ def _summary(machine: MachineRecord, device: DeviceRecord, standing: DeviceStand
         return f"{subject} has no figure for {title} ({standing.gap})."
     claim = f"{subject} reaches {standing.figure.text} at {title}"
     if standing.over_card is not None:
-        claim += f", {text.against(standing.over_card)} the median of {standing.twins} such devices"
+        claim += f", {text.against(standing.over_card)} {standing.others}"
     if standing.gap:
         claim += f". One of its latest results there is marked {standing.gap.partition(':')[0]}"
     return f"{claim}."

@@ -51,7 +51,7 @@ def _observed_ratio(profile: Profile, workload: str) -> PrecisionRatio | None:
     single, double = by_case(SINGLE), by_case(DOUBLE)
 
     def preference(case: object) -> tuple[int, bool, float]:
-        # Two backends can tie in one precision and not in the other, so the rate must not choose between them.
+        # Backends can tie in one precision and not in the other, so the rate must not choose between them.
         rate = single[case]
         return rate.size or 0, rate.backend not in PORTABLE, rate.rate
 

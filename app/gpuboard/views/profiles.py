@@ -7,13 +7,13 @@ from functools import cache, cached_property
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from gpuagent.definitions import BACKENDS, DOUBLE, SINGLE, WORKLOADS
+from gpuagent.definitions import DOUBLE, SINGLE, WORKLOADS
 from gpuboard import catalog
 from gpuboard.catalog import Card, Specs
 from gpuboard.errors import unknown
 from gpuboard.lab import CardRecord, DeviceRecord, Gap, Lab, Series
 from gpuboard.tasks import HEADLINE_TASKS, Task, in_order
-from gpuboard.views.backends import OF_ONE_VENDOR, PORTABLE
+from gpuboard.views.backends import PORTABLE, VENDORS
 from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest, fastest_by_size
 
 # FFT's ceiling depends on the size. This is the one size that every GPU is measured at.
@@ -97,8 +97,9 @@ class Profile:
         return None
 
     def _runs_on(self, backend: str | None) -> bool:
-        if backend in OF_ONE_VENDOR:
-            return BACKENDS[backend].vendor == self.card.specs.vendor
+        if backend in VENDORS:
+            # A driver may give the name in full: "NVIDIA Corporation".
+            return (self.card.specs.vendor or "").startswith(VENDORS[backend])
         return backend is None or backend in PORTABLE
 
     def specified(self, task: Task, size: int | None = None) -> Rate | None:
