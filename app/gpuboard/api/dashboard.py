@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from gpuagent.report import MAX_NAME_LENGTH
 from gpuboard.http.auth import CurrentLab, CurrentStore, reader
-from gpuboard.store.history import series_history
+from gpuboard.http.parameters import Search
 from gpuboard.views.card import CardQuery, CardView, view_card
 from gpuboard.views.comparison import CardComparison, ComparisonQuery, compare
 from gpuboard.views.fleet import Fleet, view_fleet
@@ -19,8 +17,6 @@ from gpuboard.views.ranking import Ranking, rank
 from gpuboard.views.ranking_rows import RankingQuery
 
 router = APIRouter(prefix="/api/v1", tags=["dashboard"], dependencies=[Depends(reader)])
-
-Search = Annotated[str, Query(max_length=MAX_NAME_LENGTH, description="Words that must all be found")]
 
 
 @dataclass(frozen=True)
@@ -66,4 +62,4 @@ def get_fleet_machine(
     machine: str, lab: CurrentLab, store: CurrentStore, query: Annotated[MachineQuery, Query()]
 ) -> MachineDetail:
     """One machine, by id or name: a device against its twins, and its history with software changes."""
-    return view_machine(lab, lab.machine(machine), query, partial(series_history, store))
+    return view_machine(lab, lab.machine(machine), query, store)

@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable
 from itertools import chain
+from typing import Annotated
 
+from fastapi import Query
+
+from gpuagent.report import MAX_NAME_LENGTH
 from gpuboard.errors import require_known
 from gpuboard.lab import Lab
 from gpuboard.views.profiles import all_cards, current_slug
 
-__all__ = ["chosen_cards", "require_known"]
+__all__ = ["Search", "chosen_cards", "require_known"]
+
+Search = Annotated[str, Query(max_length=MAX_NAME_LENGTH, description="Words that must all be found")]
 
 
 def chosen_cards(lab: Lab, typed: Iterable[str]) -> set[str]:

@@ -128,11 +128,9 @@ def _representative(rates: list[Rate]) -> Rate | None:
 
 def _series_of(case: Rate, task: Task, record: CardRecord) -> Series:
     return next(
-        s
-        for s in record.figures
-        if (s.size, s.backend, s.implementation, s.origin)
-        == (case.size, case.backend, case.implementation, case.origin)
-        and Task.of(s) == task
+        series
+        for series, figure in record.figures.items()
+        if Task.of(series) == task and Rate.timed(series, figure) == case
     )
 
 
@@ -142,7 +140,8 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
     figure = device.figures.get(series) if series else None
     gaps = [gap for tried, gap in device.gaps.items() if Task.of(tried) == task]
     # A skipped size is routine, and worth a word only where it leaves the device without a figure.
-    gap = next((gap for gap in gaps if gap.verdict != "skipped"), gaps[0] if gaps and not figure else None)
+    faults = [gap for gap in gaps if gap.verdict != "skipped"]
+    notable = faults if figure else faults or gaps
     machine = None if device.origin == "reference" else lab.machines[device.machine_id]
     return DevicePoint(
         device=device.key,
@@ -155,7 +154,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
         last_run_at=device.last_run_at,
         unreachable=device.facts.unreachable,
         rate=figure.rate if figure else None,
-        gap=gap.text if gap else None,
+        gap=notable[0].text if notable else None,
     )
 
 

@@ -113,7 +113,8 @@ def _cpu(lab: Lab, cards: list[Profile], chosen: str | None) -> Profile | None:
         measured = any(device.origin == "measured" for device in devices)
         return slug in compared, measured, sum(device.machine_id in hosts for device in devices), len(devices)
 
-    return profile_of(lab, chosen or max(sorted(cpus), key=relevance)) if cpus else None
+    slug = chosen or max(sorted(cpus), key=relevance, default=None)
+    return profile_of(lab, slug) if slug else None
 
 
 def _case(task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | None) -> ComparedTask:
@@ -127,7 +128,7 @@ def _case(task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | No
         size=size,
         entries=entries,
         curves=[curve for profile in cards for curve in curves(profile, task)],
-        against_cpu=[found for p in cards if on_cpu and (found := against_cpu(p, task, on_cpu))],
+        against_cpu=[found for profile in cards if (found := against_cpu(profile, task, on_cpu))],
     )
 
 

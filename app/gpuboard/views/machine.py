@@ -1,6 +1,6 @@
 """One machine: how each device stands, and one case over time with what changed on the way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
@@ -14,12 +14,12 @@ from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.findings.twins import against_twins, twins_of
 from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
+from gpuboard.store import Store
+from gpuboard.store.history import series_history
 from gpuboard.tasks import Task, in_order
 from gpuboard.views.inventory import machine_view
 from gpuboard.views.query import ViewQuery, check_names
 from gpuboard.views.shown_rate import Rate
-
-ReadHistory = Callable[[int, Series], Sequence[HistoryPoint]]
 
 
 class MachineQuery(ViewQuery):
@@ -102,7 +102,7 @@ class MachineDetail:
     history: SeriesHistory | None
 
 
-def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: ReadHistory) -> MachineDetail:
+def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store) -> MachineDetail:
     check_names(lab, query.precision, query.backend)
     devices = [_listed(lab.devices[each.key], each.replaced) for each in machine_view(lab, machine).devices]
     devices.sort(key=lambda each: (each.replaced, each.facts.kind == "cpu", each.key))
@@ -124,7 +124,7 @@ def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, read: Re
         devices=devices,
         device=device.key,
         figures=list(figures.values()),
-        history=_history(device, by_task[task], query, read) if task else None,
+        history=_history(device, by_task[task], query, store) if task else None,
     )
 
 
@@ -143,8 +143,6 @@ def _listed(device: DeviceRecord, replaced: bool) -> MachineDevice:
 def changes(points: Sequence[HistoryPoint]) -> list[SoftwareChange]:
     found = []
     for before, after in pairwise(points):
-        if (before.driver, before.os, before.software) == (after.driver, after.os, after.software):
-            continue
         old, new = ({"driver": p.driver, "OS": p.os, **p.software} for p in (before, after))
         what = [
             f"{name} {old[name]} → {now}"
@@ -192,14 +190,11 @@ def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:
     return min(fitting, key=lambda task: task.precision != query.precision, default=None)
 
 
-def _history(
-    device: DeviceRecord, tried: list[Series], query: MachineQuery, read: ReadHistory
-) -> SeriesHistory:
+def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, store: Store) -> SeriesHistory:
     """The series closest to what was asked for; the result names the one that it is."""
-    series = min(
-        tried, key=lambda s: (query.backend not in (None, s.backend), query.size not in (None, s.size))
-    )
-    points = read(device.key, series)
+    on_backend = [series for series in tried if series.backend == query.backend] or tried
+    series = next((series for series in on_backend if series.size == query.size), on_backend[0])
+    points = series_history(store, device.key, series)
     return SeriesHistory(
         workload=Task.of(series).workload,
         precision=series.precision,

@@ -7,8 +7,9 @@ from gpuboard.tasks import HEADLINE_TASKS
 from gpuboard.views.profiles import Profile
 from gpuboard.views.shown_rate import CHECKED
 
+_OLDEST_FOR_CUPY = (3, 0)
 _ROUTES = (
-    ((3, 0), "CuPy cannot run on this card, so it is measured through OpenCL."),
+    (_OLDEST_FOR_CUPY, "CuPy cannot run on this card, so it is measured through OpenCL."),
     ((5, 0), "Its last driver is R470: install the cuda11 extra, or use OpenCL."),
     ((7, 5), "Install the cuda12 extra, since CUDA 13 cannot compile for this card."),
 )
@@ -30,7 +31,9 @@ def remedy(profile: Profile) -> Remedy | None:
     missing = [task for task in possible if not profile.best(task, CHECKED)]
     if not missing:
         return None
-    submit = "gpuagent submit" + (" --backend opencl" if (0, 0) < _capability(card) < (3, 0) else "")
+    submit = "gpuagent submit"
+    if card.specs.compute_capability and _capability(card) < _OLDEST_FOR_CUPY:
+        submit += " --backend opencl"
     one_each = [f"{submit} --workload {task.workload} --precision {task.precision}" for task in missing]
     return Remedy(card.slug, card.name, [submit] if len(missing) > 2 else one_each, _advice(card))
 

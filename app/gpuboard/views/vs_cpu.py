@@ -30,10 +30,11 @@ def cpu_rates(cpu: Profile, task: Task) -> dict[int, Rate]:
 
 
 def against_cpu(profile: Profile, task: Task, cpu: dict[int, Rate]) -> AgainstCpu | None:
-    pair = at_largest_shared_size(profile.by_size(task), cpu)
+    ours = profile.by_size(task)
+    pair = at_largest_shared_size(ours, cpu)
     if pair is None or profile.card.kind == "cpu" or pair.ours.origin not in TIMED:
         return None
-    kernel = {size: rate.rate / cpu[size].rate for size, rate in profile.by_size(task).items() if size in cpu}
+    kernel = {size: rate.rate / cpu[size].rate for size, rate in ours.items() if size in cpu}
     whole: dict[int, float] = {}
     for rate in profile.trusted(task):
         if rate.end_to_end_rate and rate.size and rate.size in cpu:

@@ -73,11 +73,9 @@ def size_chart(
         lines.append(
             Line(name_of(curve), curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details)
         )
-    ticks = (
-        {float(size): text.size_text(size) for size in sorted(sizes)}
-        if len(sizes) <= _MOST_SIZE_TICKS
-        else None
-    )
+    ticks = None
+    if len(sizes) <= _MOST_SIZE_TICKS:
+        ticks = {float(size): text.size_text(size) for size in sorted(sizes)}
     rates = [rate for curve in curves for rate in curve.rates]
     y = Axis(unit_symbol(unit), log=max(rates) > 30 * min(rates), from_zero=True)
     return line_chart(title, lines, Axis("Size N", log=True, ticks=ticks), y, json_url, names_one=True)

@@ -72,9 +72,8 @@ def _cpu_command(cases: list[ComparedTask], *, has_cpu: bool) -> str | None:
     workload = cases[0].workload
     if not sizes or workload not in WORKLOADS:
         return None
-    return "gpuagent submit --backend cpu" + (
-        f" --workload {workload} --size {min(sizes)}" if has_cpu else ""
-    )
+    command = "gpuagent submit --backend cpu"
+    return f"{command} --workload {workload} --size {min(sizes)}" if has_cpu else command
 
 
 def _offered(lab: Lab, chosen: dict[str, str]) -> dict[str, list[tuple[str, str]]]:

@@ -96,11 +96,9 @@ class ComparisonCharts:
         bars = []
         for row in case.against_cpu:
             whole, kernel = row.speedup_with_transfers, row.speedup
-            label = (
-                f"{text.times(whole)} with, {text.times(kernel)} without"
-                if whole
-                else f"{text.times(kernel)} without"
-            )
+            label = f"{text.times(kernel)} without"
+            if whole:
+                label = f"{text.times(whole)} with, {label}"
             detail = f"over {row.over} at N = {row.size}, {row.origin}"
             colour = card_colour(row.card)
             name = self._name(row.card, row.origin)

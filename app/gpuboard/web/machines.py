@@ -2,18 +2,17 @@
 
 from collections import Counter
 from datetime import UTC, datetime
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import Field
 
-from gpuagent.report import MAX_NAME_LENGTH, format_rate
+from gpuagent.report import format_rate
 from gpuboard import text
 from gpuboard.figures import COUNTED
 from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, reader
+from gpuboard.http.parameters import Search
 from gpuboard.lab import DeviceRecord
-from gpuboard.store.history import series_history
 from gpuboard.store.runs import RunFilter, list_runs
 from gpuboard.tasks import Task
 from gpuboard.views.fleet import Fleet, view_fleet
@@ -42,12 +41,7 @@ class MachinePageQuery(MachineQuery):
 
 
 @router.get("/machines")
-def fleet_page(
-    request: Request,
-    lab: CurrentLab,
-    watcher: CurrentWatcher,
-    q: Annotated[str, Query(max_length=MAX_NAME_LENGTH)] = "",
-) -> Response:
+def fleet_page(request: Request, lab: CurrentLab, watcher: CurrentWatcher, q: Search = "") -> Response:
     now = datetime.now(UTC)
     fleet, json_url = view_fleet(lab, q, now), links.json_url(request, "/fleet", ["q"])
     charts = [_holdings(fleet, json_url)] if fleet.cards else []
@@ -68,11 +62,11 @@ def machine_page(
     query: Annotated[MachinePageQuery, Query()],
 ) -> Response:
     machine = lab.machine(machine_id)
-    view = view_machine(lab, machine, query, partial(series_history, store))
+    view = view_machine(lab, machine, query, store)
     json_url = links.json_url(request, links.machine_url(machine.id, "/fleet"), MachineQuery.model_fields)
-    chart = (
-        _history(view.history, lab.devices[view.device], json_url) if view.history and view.device else None
-    )
+    chart = None
+    if view.history and view.device:
+        chart = _history(view.history, lab.devices[view.device], json_url)
     runs = list_runs(store, lab, RunFilter(machines=[machine.id]), query.cursor, _LISTED_RUNS)
     return render(
         request,
@@ -92,9 +86,8 @@ def _holdings(fleet: Fleet, json_url: str) -> Chart:
         Bar(held.name, held.devices, f"{held.devices:,}", card_colour(held.card), url=f"/cards/{held.card}")
         for held in fleet.cards[:_CHARTED_CARDS]
     ]
-    caption = (
-        f"The commonest {len(bars)} of {len(fleet.cards)} cards." if len(fleet.cards) > len(bars) else ""
-    )
+    total = len(fleet.cards)
+    caption = f"The commonest {len(bars)} of {total} cards." if total > len(bars) else ""
     return bar_chart("Devices by card", bars, "devices", json_url, caption, counts=True)
 
 

@@ -97,15 +97,14 @@ def name_where_room(lines: Sequence[Line]) -> None:
     extent = np.ptp(np.vstack(logs), axis=0) + 0.5
     occupied = np.vstack(logs) / extent
     for line, points in sorted(zip(lines, logs, strict=True), key=lambda pair: -len(pair[0].x)):
-        reach = np.array([len(line.name) * _LETTER_WIDTH / 2, _LETTER_HEIGHT])
+        half_width = len(line.name) * _LETTER_WIDTH / 2
         for side, direction in (("right", 1), ("left", -1)):
-            middle = points[-1] / extent + [direction * (reach[0] + _LETTER_WIDTH), 0]
-            if (
-                middle[0] - reach[0] > occupied[:, 0].min()
-                and not (abs(occupied - middle) < reach).all(1).any()
-            ):
+            middle = points[-1] / extent + [direction * (half_width + _LETTER_WIDTH), 0]
+            is_inside = middle[0] - half_width > occupied[:, 0].min()
+            covers_a_point = (abs(occupied - middle) < (half_width, _LETTER_HEIGHT)).all(axis=1).any()
+            if is_inside and not covers_a_point:
                 line.name_side = side
-                occupied = np.vstack([occupied, middle + np.outer((-1, 0, 1), (reach[0], 0))])
+                occupied = np.vstack([occupied, middle + np.outer((-1, 0, 1), (half_width, 0))])
                 break
 
 
