@@ -1,4 +1,4 @@
-"""The plain records that the store hands to analysis: what the lab holds now, and how it got there."""
+"""The plain records that the store hands on: what the lab holds now, and how it got there."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Literal
 from uuid import UUID
 
 from gpuagent import report
+from gpuboard import catalog
 from gpuboard.catalog import Card
 from gpuboard.errors import Problem, unknown
 from gpuboard.figures import Figure, FigureTable, Gap, Origin, Series, Verdict, across_devices
@@ -111,6 +112,20 @@ class Lab:
     withdrawn: Mapping[int, str] = field(default_factory=dict)
     # An admin's corrections: from the slug that devices were matched as, to the card they are filed under.
     matches: Mapping[str, str] = field(default_factory=dict)
+    # From the slug that devices had under an earlier catalogue, to the one that they are matched as now.
+    former_slugs: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def successors(self) -> dict[str, str]:
+        """From each slug that devices have left, to the card that they are filed under."""
+        renamed = {former: self.matches.get(slug, slug) for former, slug in self.former_slugs.items()}
+        return {**renamed, **self.matches}
+
+    @cached_property
+    def slugs(self) -> frozenset[str]:
+        """Of every card that has devices, is in the catalogue, or has published figures."""
+        published = (figure.card.slug for figure in catalog.published_figures())
+        return frozenset({*self.cards, *catalog.listed_cards(), *published})
 
     @cached_property
     def fleet(self) -> tuple[MachineRecord, ...]:
@@ -121,6 +136,10 @@ class Lab:
     @cached_property
     def series(self) -> frozenset[Series]:
         return frozenset[Series]().union(*(card.series for card in self.cards.values()))
+
+    def current_slug(self, slug: str) -> str:
+        """A slug that is left without a card leads to the card that its devices went to."""
+        return slug if slug in self.slugs else self.successors.get(slug, slug)
 
     def machines_called(self, id_or_name: str) -> list[MachineRecord]:
         """The machine with this id, or else those with this name, of which there is at least one."""

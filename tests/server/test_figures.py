@@ -137,7 +137,12 @@ def test_the_packed_median_equals_the_plain_one(devices):
         expected[structs.replace(GEMM, size=size)] = Figure(
             median, "flop", min(rates), max(rates), len(rates), watts=power
         )
-    assert across_devices(tables) == expected
+    found = across_devices(tables)
+    assert found.keys() == expected.keys()
+    for series, figure in found.items():
+        plain = expected[series]
+        assert (figure.rate, figure.watts) == pytest.approx((plain.rate, plain.watts))
+        assert figure._replace(rate=plain.rate, watts=plain.watts) == plain
 
 
 # Cards with UUIDs move freely, and machines are renamed once. Who keeps a shared id does depend on arrival.

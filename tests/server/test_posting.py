@@ -5,13 +5,11 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from gpuagent.report import read_run
 from gpuboard.documents import parse_run
 from gpuboard.errors import Problem
 from gpuboard.store import Store
-from gpuboard.store.ingest import compress, ingest
 from tests.server.support import CARD, contents, error_of, figure
-from tests.support.runs import make_result, make_run, store_runs
+from tests.support.runs import make_result, make_run
 from tests.support.server import Service
 
 RUNS = "/api/v1/runs"
@@ -40,13 +38,6 @@ def test_the_worker_that_stored_a_run_sees_the_lab_as_any_other_does(any_service
         results = [make_result(flags=["noisy"], end_to_end_seconds=1), make_result("pi", status="failed")]
         any_service.post(make_run(results=results), make_run(machine="new"))
         assert contents(any_service.store.lab()) == contents(other.lab())
-
-        with any_service.store.change() as change:  # The other writes between this commit and its reading.
-            document = json.dumps(make_run(machine="first")).encode()
-            stored = ingest(change, read_run(document), compress(document))
-        store_runs(other, [make_run(machine="second")])
-        any_service.store.lab()
-        assert contents(any_service.store.lab_after(change, *stored.saved)) == contents(other.lab())
 
 
 def test_unknown_fields_and_the_instant_are_kept(any_service):

@@ -1,15 +1,12 @@
 """A worker's lab in memory follows the database, wherever that goes."""
 
-import json
 import sqlite3
 import subprocess
 from contextlib import closing
 
-from gpuboard.documents import parse_run
 from gpuboard.store import Store, admin, tokens
 from gpuboard.store.backups import back_up
 from gpuboard.store.database import address_of
-from gpuboard.store.ingest import compress, ingest
 from gpuboard.store.snapshot import MARK_LENGTH, TRAIL_LENGTH
 from tests.server.support import CARD, contents
 from tests.support.runs import make_run, store_runs
@@ -50,11 +47,6 @@ def test_a_worker_follows_a_database_that_goes_back_in_time(database_url, postgr
             assert lose_two_writes_and_make(writes) == set(worker.lab().machines)
             assert not worker.snapshot().tokens
             restore()
-
-        expected, document = lose_two_writes_and_make(2), json.dumps(make_run(machine="own")).encode()
-        with worker.change() as change:
-            stored = ingest(change, parse_run(document), compress(document))
-        assert set(worker.lab_after(change, *stored.saved).machines) == {*expected, "id-own"}
 
 
 def test_a_worker_keeps_what_has_not_changed_and_catches_up_from_far_behind(database_url):

@@ -10,13 +10,12 @@ from fastapi import Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from gpuagent import report
-from gpuagent.definitions import BACKENDS, DIAGNOSTICS, HEADLINE_PRECISIONS, OTHER_BACKEND, WORKLOADS
+from gpuagent.definitions import BACKENDS, DIAGNOSTICS, OTHER_BACKEND, PRECISIONS, WORKLOADS
 from gpuboard.errors import unknown
 from gpuboard.lab import Lab, Origin, Verdict
 from gpuboard.store import Store
-from gpuboard.store.results import Choices, stored_values
+from gpuboard.store.results import ResultFilter, stored_values
 from gpuboard.store.runs import RunFilter
-from gpuboard.views.profiles import all_cards, current_slug
 
 
 def _starts_with_a_date(typed: str) -> str:
@@ -33,7 +32,7 @@ def _in_utc(time: datetime) -> datetime:
 
 
 Time = Annotated[datetime, BeforeValidator(_starts_with_a_date), AfterValidator(_in_utc)]
-Size = Annotated[int, Field(ge=1, le=report.MAX_SIZE)]
+SizeParameter = Annotated[int, Field(ge=1, le=report.MAX_SIZE)]
 DeviceKey = Annotated[int, Field(gt=-(2**31), lt=2**31)]
 
 
@@ -68,17 +67,17 @@ class RunParameters(BaseModel):
 
 class ResultParameters(RunParameters):
     workload: list[str] = Field([], max_length=100)
-    precision: list[str] = Field([], max_length=100, description="fp32 or fp64")
-    backend: list[str] = Field([], max_length=100, description="cuda, opencl, cpu or other")
-    size: list[Size] = Field([], max_length=100)
+    precision: list[str] = Field([], max_length=100, description="Such as fp32")
+    backend: list[str] = Field([], max_length=100, description="Such as cuda, or other")
+    size: list[SizeParameter] = Field([], max_length=100)
     implementation: list[str] = Field([], max_length=100)
     verdict: list[str] = Field([], max_length=100, description="Such as clean, wrong or skipped")
 
-    def choices(self, store: Store, lab: Lab) -> Choices:
+    def choices(self, store: Store, lab: Lab) -> ResultFilter:
         known: dict[str, Iterable[str]] = {
             "workload": chain(WORKLOADS, DIAGNOSTICS, _ever_seen(store, lab, "workload")),
-            "precision": HEADLINE_PRECISIONS,
-            "backend": [*BACKENDS, OTHER_BACKEND],
+            "precision": chain(PRECISIONS, _ever_seen(store, lab, "precision")),
+            "backend": chain(BACKENDS, [OTHER_BACKEND], _ever_seen(store, lab, "backend")),
             "implementation": _ever_seen(store, lab, "implementation"),
             "verdict": get_args(Verdict),
         }
@@ -93,9 +92,9 @@ def _ever_seen(store: Store, lab: Lab, name: str) -> Iterator[str]:
 
 
 def chosen_cards(lab: Lab, typed: Iterable[str]) -> set[str]:
-    slugs = [current_slug(lab, slug) for slug in typed]
+    slugs = [lab.current_slug(slug) for slug in typed]
     if slugs:
-        require_known("card", slugs, chain(all_cards(lab), lab.withdrawn.values()))
+        require_known("card", slugs, chain(lab.slugs, lab.withdrawn.values()))
     return set(slugs)
 
 

@@ -1,6 +1,7 @@
 """Runs, their results as flat rows, and the history of one series."""
 
 from dataclasses import dataclass, fields
+from datetime import datetime
 from itertools import islice
 from operator import attrgetter
 from typing import Annotated
@@ -10,13 +11,13 @@ from fastapi import APIRouter, Depends, Query, Response
 from msgspec.structs import asdict
 from pydantic import BaseModel, Field
 
-from gpuboard.api.filters import DeviceKey, ResultParameters, RunParameters, Size
+from gpuboard.api.filters import DeviceKey, ResultParameters, RunParameters, SizeParameter
 from gpuboard.errors import Problem, unknown
 from gpuboard.http.auth import CurrentLab, CurrentStore, reader
 from gpuboard.http.responses import csv_response, json_response
 from gpuboard.lab import DeviceRecord, HistoryPoint, RunSummary, Series
 from gpuboard.store.history import series_history
-from gpuboard.store.results import ResultRow, iterate_results
+from gpuboard.store.results import ResultCursor, ResultRow, iterate_results
 from gpuboard.store.runs import Page, find_run, list_runs
 from gpuboard.text import listing
 
@@ -40,7 +41,7 @@ class HistoryParameters(BaseModel):
     device: DeviceKey
     workload: str
     precision: str | None = None
-    size: Size | None = None
+    size: SizeParameter | None = None
     backend: str | None = None
     implementation: str | None = None
     version: int | None = None
@@ -49,7 +50,7 @@ class HistoryParameters(BaseModel):
 
 
 @dataclass(frozen=True)
-class History:
+class SeriesHistory:
     device: int
     series: dict[str, str | int]
     items: list[HistoryPoint]
@@ -79,7 +80,7 @@ def get_run(store: CurrentStore, lab: CurrentLab, run_id: UUID) -> Response:
 def get_results(store: CurrentStore, lab: CurrentLab, query: Annotated[ResultPage, Query()]) -> Response:
     """Results as flat rows, those of the latest run to arrive first."""
     seq, _, position = (query.cursor or "").partition("-")
-    start = (int(seq), int(position)) if query.cursor else None
+    start = ResultCursor(int(seq), int(position)) if query.cursor else None
     rows = iterate_results(store, lab, query.run_filter(lab), query.choices(store, lab), start)
     items = [row for _, row in islice(rows, query.limit)]
     following = next((f"{seq}-{position}" for (seq, position), _ in rows), None)
@@ -92,13 +93,17 @@ def get_results_csv(
 ) -> Response:
     """Every result that passes the filters, streamed."""
     header = [field.name for field in fields(ResultRow)]
-    rest = attrgetter(*header[2:])
     rows = iterate_results(store, lab, query.run_filter(lab), query.choices(store, lab))
-    cells = ((row.run, row.started_at.isoformat(timespec="microseconds"), *rest(row)) for _, row in rows)
+    values = attrgetter(*header)
+    cells = ([_written(value) for value in values(row)] for _, row in rows)
     return csv_response("results.csv", header, cells)
 
 
-@router.get("/history", response_model=History)
+def _written(value: object) -> object:
+    return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
+
+
+@router.get("/history", response_model=SeriesHistory)
 def get_history(
     store: CurrentStore, lab: CurrentLab, query: Annotated[HistoryParameters, Query()]
 ) -> Response:
@@ -109,7 +114,7 @@ def get_history(
         )
     series = _single_out(lab.devices[query.device], query)
     points = series_history(store, query.device, series, query.limit)
-    return json_response(History(query.device, asdict(series), points))
+    return json_response(SeriesHistory(query.device, asdict(series), points))
 
 
 def _single_out(device: DeviceRecord, query: HistoryParameters) -> Series:

@@ -69,7 +69,7 @@ def post_run(
         logger.info(
             "Stored run %s of %r on %r, token %r", run.id, run.device.name, run.machine.name, token.name
         )
-    lab = store.lab_after(change, *stored.saved) if stored.saved else store.lab()
+    lab = store.lab()
     receipt = report.Receipt(id=run.id, url=f"{public_url(request)}/runs/{run.id}", card=None, standing=None)
     if device := lab.devices.get(stored.device):
         receipt.card, receipt.standing = device.card.slug, standing(lab, device, run)

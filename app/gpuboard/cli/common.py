@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
@@ -56,7 +57,20 @@ def open_store(*, create: bool = False) -> Iterator[Store]:
     with database_address() as address, ExitStack() as stack:
         if create:
             stack.enter_context(_on_trial(address))
+        stack.enter_context(_showing_progress())
         yield stack.enter_context(Store(address, create=create))
+
+
+@contextmanager
+def _showing_progress() -> Iterator[None]:
+    """A rebuild may take minutes."""
+    logger, handler = logging.getLogger("gpuboard.store"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @contextmanager

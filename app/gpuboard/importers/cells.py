@@ -6,17 +6,14 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from gpuagent import report
-from gpuagent.definitions import WORKLOADS, Precision
+from gpuagent.definitions import PRECISIONS, WORKLOADS, Precision
 from gpuboard.errors import unknown
 from gpuboard.text import listing
 
 # A workbook's numbers stay numbers, since they have no separators to doubt.
 CellValue = str | float
 
-_PRECISIONS: dict[str, Precision] = {
-    **dict.fromkeys(("fp32", "single", "float", "float32", "f32"), "fp32"),
-    **dict.fromkeys(("fp64", "double", "float64", "f64"), "fp64"),
-}
+_PRECISIONS = {typed: name for name, one in PRECISIONS.items() for typed in (name, *one.aliases)}
 _WORKLOADS = {
     "π": "pi",
     **{definition.title.casefold(): name for name, definition in WORKLOADS.items()},
@@ -49,7 +46,7 @@ def workload(cell: CellValue) -> str:
 
 def precision(cell: CellValue) -> Precision:
     if (typed := text(cell).casefold().removesuffix(" precision")) not in _PRECISIONS:
-        raise ValueError(f"{quoted(cell)} is not a precision; write fp32, single, fp64 or double")
+        raise ValueError(f"{quoted(cell)} is not a precision; write {listing(PRECISIONS, 'or')}")
     return _PRECISIONS[typed]
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple, Self
 
 from gpuagent import report
-from gpuagent.definitions import WORKLOADS, Precision
+from gpuagent.definitions import OTHER_BACKEND, WORKLOADS, Precision
 from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.importers.timings import MAX_TIMINGS, FilePosition, ImportedTiming, too_many_timings
@@ -66,13 +66,14 @@ def draft_runs(timings: list[ImportedTiming], lab: Lab) -> list[DraftRun]:
                 f"{MAX_RUNS:,} combinations of card, machine and date, with {report.MAX_RESULTS:,} cases each"
             )
             raise Problem(413, f"A file may hold {limit}. Split it.")
+    known_ids = {device.id for device in lab.devices.values()}
     return [
         DraftRun(
             card=cards[slug],
             machine_name=machine,
             date=date,
             machine=report.Machine(id=_id(machine or ""), name=machine or "imported"),
-            device=_device(cards[slug], machine, lab),
+            device=_device(cards[slug], _device_id(slug, machine, lab, known_ids), lab),
             results=[_draft_result(samples) for samples in cases.values()],
         )
         for (slug, machine, date), cases in groups.items()
@@ -99,7 +100,7 @@ def _draft_result(samples: list[ImportedTiming]) -> DraftResult:
         version=1,
         precision=first.precision,
         size=first.size,
-        backend="other",
+        backend=OTHER_BACKEND,
         implementation=first.implementation,
         status="ok",
         work=work,
@@ -110,9 +111,14 @@ def _draft_result(samples: list[ImportedTiming]) -> DraftResult:
     return DraftResult([sample.position for sample in samples], result)
 
 
-def _device(card: catalog.Card, machine: str | None, lab: Lab) -> report.Device:
+def _device_id(slug: str, machine: str | None, lab: Lab, known_ids: set[str]) -> str:
+    """Timings that were imported before the card had this slug are still the same device's."""
+    earlier = (_id(machine or "", former) for former, now in lab.former_slugs.items() if now == slug)
+    return next((one for one in earlier if one in known_ids), _id(machine or "", slug))
+
+
+def _device(card: catalog.Card, device_id: str, lab: Lab) -> report.Device:
     """A device that the catalogue will file under the card. It is never one of the lab's own."""
-    device_id = _id(machine or "", card.slug)
     if not card.listed and card.slug in lab.cards:
         own = {"id": device_id, "driver": None, "pci_address": None, "unreachable": None}
         return lab.cards[card.slug].devices[0].facts.model_copy(update=own)

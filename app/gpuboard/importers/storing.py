@@ -12,8 +12,13 @@ from gpuboard.importers.grouping import ImportedCase, draft_runs
 from gpuboard.importers.planning import PlannedRun, plan, refuse_corrections
 from gpuboard.importers.receipt import ImportedResult, ImportReceipt, receipt_item
 from gpuboard.store import Store
-from gpuboard.store.imports import StoredTiming, retract_runs, stored_run, stored_timings
-from gpuboard.store.ingest import compress, ingest
+from gpuboard.store.admin import set_retracted
+from gpuboard.store.card_overrides import read_matches
+from gpuboard.store.dating import believed_start
+from gpuboard.store.filing import JudgedRun
+from gpuboard.store.imports import StoredTiming, stored_run, stored_timings
+from gpuboard.store.ingest import Arrival, add_runs, compress
+from gpuboard.store.runs import with_ids
 
 _ATTEMPTS = 3
 
@@ -97,13 +102,15 @@ def _corrected_copies(store: Store, planned: list[PlannedRun]) -> _Writes:
 def _commit(
     store: Store, writes: _Writes, token: int | None, device_ids: set[str], planned_on: list[StoredTiming]
 ) -> bool:
-    """False, with nothing stored, if another import has made the plan stale."""
-    bodies = [compress(run.to_json().encode()) for run in writes.runs]
+    """False, with nothing stored, if another import or a match has made the plan stale."""
+    matches, now, arrivals = store.lab().matches, datetime.now(UTC), []
+    for run in writes.runs:
+        dated = run.model_copy(update={"started_at": believed_start(run, now, clock_offset=None)})
+        arrivals.append(Arrival(JudgedRun.of(dated, matches), compress(run.to_json().encode()), now, token))
     with store.change() as change:
-        if stored_timings(change.db, device_ids) != planned_on:
+        if stored_timings(change.db, device_ids) != planned_on or read_matches(change.db) != matches:
             return False
         if writes.copy_ids:
-            retract_runs(change, list(writes.copy_ids))
-        for run, body in zip(writes.runs, bodies, strict=True):
-            ingest(change, run, body, token)
+            set_retracted(change, with_ids(writes.copy_ids), True)
+        add_runs(change, arrivals)  # Their ids are made from names, so none can prove to be shared.
     return True

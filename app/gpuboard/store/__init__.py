@@ -8,33 +8,48 @@ from typing import NamedTuple, Self
 
 from sqlalchemy import Connection, Text, bindparam, func, select, update
 
-from gpuboard.lab import Lab, MachineRecord
-from gpuboard.store.database import Database, update_returning
+from gpuboard.lab import Lab
+from gpuboard.store import derivation
+from gpuboard.store.database import Database
 from gpuboard.store.schema import migrate
-from gpuboard.store.snapshot import MARK_LENGTH, TRAIL_LENGTH, SavedDevice, Snapshot, advance, refresh
+from gpuboard.store.snapshot import MARK_LENGTH, TRAIL_LENGTH, Snapshot, refresh
 from gpuboard.store.tables import state
 
 _TRAIL = select(state.c.trail)
+_REVISION = select(state.c.revision, state.c.derivation)
 _NEXT_TRAIL = func.substr(bindparam("mark", type_=Text) + state.c.trail, 1, TRAIL_LENGTH)
 _NEXT_REVISION = update(state).values(revision=state.c.revision + 1, trail=_NEXT_TRAIL)
 _NEXT_SETTINGS = _NEXT_REVISION.values(settings_revision=state.c.revision + 1)
 
 
 class Change(NamedTuple):
-    """An open transaction, and the revision with which it stamps the devices and machines that it alters."""
+    """An open transaction, and the revision with which it stamps the rows that it alters."""
 
     db: Connection
     revision: int
-    trail: str
+
+    @classmethod
+    def begin(cls, db: Connection, *, settings: bool) -> Self:
+        """`settings` means that tokens, prices or matches may change."""
+        mark = secrets.token_hex(MARK_LENGTH // 2)
+        db.execute(_NEXT_SETTINGS if settings else _NEXT_REVISION, {"mark": mark})
+        row = db.execute(_REVISION).one()
+        derivation.require_current(row.derivation)
+        return cls(db, row.revision)
 
 
 class Store:
-    def __init__(self, database_url: str, *, create: bool = True) -> None:
+    def __init__(self, database_url: str, *, create: bool = True, derive: bool = True) -> None:
+        """Without `derive`, outdated figures are left as they are, and only `database` may be used."""
+        from gpuboard.store.upgrade import rebuild_if_outdated  # It is built on this module.
+
         self.database = Database(database_url)
         self._snapshot: Snapshot | None = None
         self._refreshing = threading.Lock()
         try:
             migrate(self.database, create=create)
+            if derive:
+                rebuild_if_outdated(self.database)
         except BaseException:
             self.close()
             raise
@@ -54,22 +69,11 @@ class Store:
     def lab(self) -> Lab:
         return self.snapshot().lab
 
-    def lab_after(self, change: Change, device: SavedDevice, machine: MachineRecord) -> Lab:
-        """The lab after a committed change that saved only these, which spares reading them back."""
-        with self._refreshing:
-            known = self._snapshot
-            if known and known.lab.revision == change.revision - 1 and known.leads_to(change.trail):
-                self._snapshot = advance(known, change.revision, change.trail, [device], [machine])
-                return self._snapshot.lab
-        return self.lab()
-
     @contextmanager
     def change(self, *, settings: bool = False, dry_run: bool = False) -> Iterator[Change]:
-        """One writer at a time across all processes. `settings` means tokens, prices or matches."""
+        """One writer at a time across all processes."""
         with self.database.write() as db:
-            statement = _NEXT_SETTINGS if settings else _NEXT_REVISION
-            mark = {"mark": secrets.token_hex(MARK_LENGTH // 2)}
-            yield Change(db, *update_returning(db, statement, mark, state.c.revision, state.c.trail))
+            yield Change.begin(db, settings=settings)
             if dry_run:
                 db.rollback()
 

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, delete, insert, select, true, update
+from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from gpuboard import catalog
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import MachineRecord
-from gpuboard.store import Change, Store, rebuild
+from gpuboard.store import Change, Store, rebuild, upgrade
 from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import among
 from gpuboard.store.device_cache import MachineState
@@ -17,7 +17,6 @@ from gpuboard.store.filing import save_machine
 from gpuboard.store.findings import carry_acknowledgements
 from gpuboard.store.tables import devices, machines, matches, prices, runs
 from gpuboard.store.tokens import keys_named
-from gpuboard.views.profiles import all_cards
 
 LOWEST_PRICE, HIGHEST_PRICE = 0.01, 10_000_000
 
@@ -85,8 +84,10 @@ def retire_machine(store: Store, machine_id: str, *, retired: bool) -> None:
 def set_price(store: Store, card: str, usd: float | None) -> str:
     """Gives the card that has the price: another, if the devices of `card` are filed there."""
     lab = store.lab()
-    if card not in (known := {*all_cards(lab), *lab.prices, *lab.matches}):
+    if card not in (known := {*lab.slugs, *lab.prices, *lab.successors}):
         raise unknown("card", card, known)
+    if card not in lab.slugs:
+        card = lab.former_slugs.get(card, card)
     with store.change(settings=True) as change:
         db, corrections = change.db, read_matches(change.db)
         if card not in corrections.values():
@@ -122,11 +123,8 @@ def file_under(change: Change, identity: str, card: str) -> None:
 
 
 def rebuild_all(store: Store) -> int:
-    with store.change() as change:
-        count = rebuild.refile(change, true())
-        ids = (change.db.scalars(select(table.c.id)).all() for table in (machines, devices))
-        rebuild.keep_apart(change, *ids)
-        return count
+    with store.change(settings=True) as change:
+        return upgrade.rebuild_all(change)
 
 
 def _now_if(condition: bool) -> datetime | None:

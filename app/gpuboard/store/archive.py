@@ -22,6 +22,7 @@ from gpuboard.store.tables import (
     Instant,
     acknowledgements,
     documents,
+    former_slugs,
     machines,
     matches,
     prices,
@@ -37,6 +38,7 @@ _COPIED: dict[str, tuple[Table, tuple[str, ...]]] = {
     "token": (tokens, ("secret_hash",)),
     "price": (prices, ("card",)),
     "match": (matches, ("identity",)),
+    "former_slug": (former_slugs, ("former",)),
     "acknowledgement": (acknowledgements, ("kind", "subject", "at")),
     "shared_id": (shared_ids, ("kind", "id")),
 }

@@ -42,7 +42,7 @@ def unchanged_store(address: str) -> Iterator[Store]:
                 copy.touch(0o600)
                 back_up(address, copy)
                 address = address_of(copy)
-        yield stack.enter_context(Store(address, create=False))
+        yield stack.enter_context(Store(address, create=False, derive=False))
 
 
 def restore(address: str, backup: Path) -> Path | None:

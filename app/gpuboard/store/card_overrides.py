@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from sqlalchemy import Connection, select
 
 from gpuboard import catalog
-from gpuboard.store.tables import matches, prices
+from gpuboard.store.tables import former_slugs, matches, prices
 
 _ALL = select(matches)
 
 
 def read_matches(db: Connection) -> dict[str, str]:
     return {row.identity: row.card for row in db.execute(_ALL)}
+
+
+def read_former_slugs(db: Connection) -> dict[str, str]:
+    return {row.former: row.slug for row in db.execute(select(former_slugs))}
 
 
 def read_prices(db: Connection) -> dict[str, float]:

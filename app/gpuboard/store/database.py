@@ -2,10 +2,10 @@
 
 import re
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,19 @@ import filelock
 import orjson
 from sqlalchemy import (
     URL,
-    Column,
+    BindParameter,
     ColumnElement,
     Connection,
     Engine,
     ExceptionContext,
     Executable,
+    Row,
     Table,
-    Update,
     bindparam,
     create_engine,
     event,
     exc,
     make_url,
-    select,
 )
 
 from gpuboard.errors import Problem
@@ -68,6 +67,8 @@ _POSTGRES_WRITER = (
 # An @ after another, in the query, or after a / in the user's name. Part of the password would be taken for
 # the host or the database's name, which errors show.
 _STRAY_AT = re.compile(r"(@|\?.*=|://[^:]*/).*@")
+AMONG: BindParameter[Any] = bindparam("among", expanding=True)
+_MOST_BOUND = 900  # SQLite before 3.32 binds 999 values at most.
 _ADVISORY_KEY = int.from_bytes(b"gpuboard")
 
 
@@ -194,35 +195,27 @@ def _require_unicode(connection: Any) -> None:
         )
 
 
-def update_returning(
-    db: Connection, statement: Update, values: Mapping[str, object], *columns: Column[Any]
-) -> Sequence[Any]:
-    """For a table of one row. The SQLite of Red Hat 9 and its kin is too old for RETURNING."""
-    selecting, returning = _both_ways(statement, columns)
-    if db.dialect.name == "sqlite":
-        db.execute(statement, values)
-        return db.execute(selecting).one()
-    return db.execute(returning, values).one()
-
-
-@cache
-def _both_ways(statement: Update, columns: tuple[Column[Any], ...]) -> tuple[Executable, Executable]:
-    """Building a statement takes longer than running it."""
-    return select(*columns), statement.returning(*columns)
+def rows_among(
+    db: Connection, query: Executable, values: Collection[object], **others: object
+) -> Iterator[Row[*tuple[Any, ...]]]:
+    """Binds the query's AMONG to some of the values at a time."""
+    remaining = iter(values)
+    while some := list(islice(remaining, _MOST_BOUND)):
+        yield from db.execute(query, {"among": some, **others}).all()
 
 
 def among(column: ColumnElement[int], keys: Collection[int]) -> ColumnElement[bool]:
-    """Many keys are written into the statement, since SQLite before 3.32 binds 999 values at most."""
+    """Many keys are written into the statement, since only so many can be bound."""
     return column.in_(bindparam(None, list(keys), expanding=True, literal_execute=len(keys) > 50))
 
 
-def append_rows(
-    db: Connection, table: Table, columns: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
+def append_rows(db: Connection, table: Table, columns: Sequence[str], rows: list[Any]) -> None:
     """The driver's own bulk path, several times quicker than an INSERT through SQLAlchemy."""
+    if not rows:
+        return
     target = f"{table.name} ({', '.join(columns)})"
     if db.dialect.name == "sqlite":
-        db.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", list(rows))
+        db.exec_driver_sql(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
         return
     driver = _driver(db)
     try:

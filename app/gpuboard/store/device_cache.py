@@ -1,155 +1,165 @@
 """What is kept of each device and machine so that no read has to walk their history.
 
-Runs are folded in one at a time, and any order of arrival gives the same state.
+Runs are merged in one at a time, and any order of arrival gives the same state.
 """
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 from uuid import UUID
 
-import orjson
-from isal import isal_zlib as zlib
+import msgspec
 
 from gpuagent import report
-from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
 from gpuboard.catalog import Card
-from gpuboard.figures import COUNTED, DOUBTFUL_FLAGS, FigureTable, Origin, Series, Window
+from gpuboard.figures import FigureTable, Gap, Origin, Series
+from gpuboard.figures.window import Window
 from gpuboard.lab import DeviceRecord, MachineRecord
-from gpuboard.store.result_rows import Entry, is_imported
+from gpuboard.store.result_rows import is_imported
 
-_Key = tuple[str, int, Precision, int, BackendName, str, bool]
 _DEVICE_FIELDS = set(report.Device.model_fields) - {"unreachable"}
 
 
-@dataclass
-class DeviceState:
-    run_count: int = 0
-    measured: bool = False
-    first_run_at: float = math.inf
-    # The latest run's time and id, then its machine, software, and why the device was unreachable.
-    latest: list[Any] = field(default_factory=list)
-    # Whether the describing run had results, its time and id, then the facts. An unreachable card tells less.
-    described: list[Any] = field(default_factory=list)
-    windows: dict[_Key, Window] = field(default_factory=dict)
+class RunStamp(msgspec.Struct, order=True):
+    started_at: datetime
+    id: UUID
 
-    def add_run(self, run: report.Run) -> None:
-        order = [run.started_at.timestamp(), str(run.id)]
-        self.run_count += 1
-        self.measured |= not is_imported(run)
-        self.first_run_at = min(self.first_run_at, run.started_at.timestamp())
-        if order > self.latest[:2]:
-            self.latest = [*order, run.machine.id, run.software, run.device.unreachable]
-        if [bool(run.results), *order] > self.described[:3]:
-            facts = run.device.model_dump(include=_DEVICE_FIELDS, exclude_none=True)
-            self.described = [bool(run.results), *order, facts]
+    @classmethod
+    def of(cls, run: report.Run) -> Self:
+        return cls(run.started_at.astimezone(UTC), run.id)
 
-    def has_tried(self, entries: Iterable[Entry]) -> bool:
-        return all(entry[:7] in self.windows for entry in entries)
 
-    def add_entries(self, started_at: datetime, entries: Iterable[Entry]) -> None:
-        at = started_at.timestamp()
-        for entry in entries:
-            if entry.workload in DIAGNOSTICS:
-                continue
-            outcome = (at, entry.verdict, entry.reason or "")
-            window = self.windows.get(entry[:7]) or self.windows.setdefault(entry[:7], Window(outcome))
-            burst = load = None
-            if entry.rate and entry.unit and entry.verdict in COUNTED:
-                doubts = entry.flags and " ".join(sorted(DOUBTFUL_FLAGS.intersection(entry.flags.split())))
-                burst = (at, entry.rate, entry.end_to_end_rate or 0, entry.watts or 0, entry.unit, doubts)
-                if entry.sustained_rate:
-                    load = (at, entry.sustained_rate, entry.sustained_watts or 0)
-            window.add(outcome, burst, load)
+class _State(msgspec.Struct):
+    measured: bool
+    first_run_at: datetime
+    latest: RunStamp
 
-    @property
-    def machine_id(self) -> str | None:
-        return self.latest[2] if self.latest else None
+    def pack(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        return msgspec.json.decode(packed, type=cls)
+
+
+class Description(msgspec.Struct):
+    run: RunStamp
+    had_results: bool  # An unreachable card tells less.
+    facts: dict[str, Any]
+
+
+class DeviceState(_State):
+    run_count: int
+    description: Description
+    # As of the latest run.
+    machine_id: str
+    software: dict[str, str]
+    unreachable: str | None
+
+    @classmethod
+    def of(cls, run: report.Run) -> Self:
+        stamp = RunStamp.of(run)
+        facts = run.device.model_dump(include=_DEVICE_FIELDS, exclude_none=True)
+        return cls(
+            measured=not is_imported(run),
+            first_run_at=stamp.started_at,
+            latest=stamp,
+            run_count=1,
+            description=Description(stamp, bool(run.results), facts),
+            machine_id=run.machine.id,
+            software=run.software,
+            unreachable=run.device.unreachable,
+        )
+
+    def merged(self, other: Self | None) -> Self:
+        if other is None:
+            return self
+        return msgspec.structs.replace(
+            self if self.latest > other.latest else other,
+            measured=self.measured or other.measured,
+            first_run_at=min(self.first_run_at, other.first_run_at),
+            run_count=self.run_count + other.run_count,
+            description=max(self.description, other.description, key=lambda one: (one.had_results, one.run)),
+        )
 
     @property
     def facts(self) -> report.Device:
-        return report.Device.model_validate(self.described[3] | {"unreachable": self.latest[4]})
+        return report.Device.model_validate(self.description.facts | {"unreachable": self.unreachable})
 
-    def record(self, key: int, card: Card, checked_origin: Origin = "measured") -> DeviceRecord:
-        windows = {
-            Series(*case[:6], checked_origin if case[6] else "imported"): window
-            for case, window in self.windows.items()
-        }
+    def record(
+        self,
+        key: int,
+        card: Card,
+        windows: Mapping[Series, Window | None],
+        previous: DeviceRecord | None = None,
+        origin: Origin = "measured",
+    ) -> DeviceRecord:
+        """`windows` are those that changed since the `previous` record."""
+        figures = {series: figure for series, one in windows.items() if one and (figure := one.figure)}
+        gaps: dict[Series, Gap] = {series: gap for series, one in windows.items() if one and (gap := one.gap)}
+        if previous:
+            figures |= {
+                series: previous.figures[series] for series in previous.figures if series not in windows
+            }
+            gaps |= {series: gap for series, gap in previous.gaps.items() if series not in windows}
         return DeviceRecord(
             key=key,
             facts=self.facts,
             card=card,
-            origin=checked_origin if self.measured else "imported",
-            machine_id=self.latest[2],
-            software=self.latest[3],
-            first_run_at=_time(self.first_run_at),
-            last_run_at=_time(self.latest[0]),
-            last_run_id=UUID(self.latest[1]),
+            origin=origin if self.measured else "imported",
+            machine_id=self.machine_id,
+            software=self.software,
+            first_run_at=self.first_run_at,
+            last_run_at=self.latest.started_at,
+            last_run_id=self.latest.id,
             run_count=self.run_count,
-            figures=FigureTable({s: figure for s, w in windows.items() if (figure := w.figure)}),
-            gaps={series: gap for series, window in windows.items() if (gap := window.gap)},
+            figures=FigureTable(figures),
+            gaps=dict(sorted(gaps.items())),
         )
 
-    def pack(self) -> bytes:
-        windows = [(key, w.latest, w.bursts, w.loads) for key, w in self.windows.items()]
-        return zlib.compress(orjson.dumps(vars(self) | {"windows": windows}), 1)
+
+class MachineState(_State):
+    last_contact: datetime
+    # As of the latest run.
+    name: str
+    labels: dict[str, str]
+    os: str | None
+    withdrawn: bool = False  # Every run is retracted.
 
     @classmethod
-    def unpack(cls, packed: bytes) -> Self:
-        fields = orjson.loads(zlib.decompress(packed))
-        fields["windows"] = {
-            tuple(key): Window(tuple(latest), list(map(tuple, bursts)), list(map(tuple, loads)))
-            for key, latest, bursts, loads in fields["windows"]
-        }
-        return cls(**fields)
+    def of(cls, run: report.Run, received_at: datetime) -> Self:
+        stamp = RunStamp.of(run)
+        return cls(
+            measured=not is_imported(run),
+            first_run_at=stamp.started_at,
+            latest=stamp,
+            last_contact=received_at.astimezone(UTC),
+            name=run.machine.name,
+            labels=run.machine.labels,
+            os=run.machine.os,
+        )
 
-
-@dataclass
-class MachineState:
-    measured: bool = False
-    withdrawn: bool = False  # Every run is retracted.
-    first_run_at: float = math.inf
-    last_contact: float = 0
-    # The latest run's time and id, then the name, labels and OS that it gave.
-    latest: list[Any] = field(default_factory=list)
-
-    def add_run(self, run: report.Run, received_at: datetime) -> None:
-        order = [run.started_at.timestamp(), str(run.id)]
-        self.measured |= not is_imported(run)
-        self.first_run_at = min(self.first_run_at, run.started_at.timestamp())
-        self.last_contact = max(self.last_contact, received_at.timestamp())
-        if order > self.latest[:2]:
-            self.latest = [*order, run.machine.name, run.machine.labels, run.machine.os]
-
-    @property
-    def name(self) -> str | None:
-        return self.latest[2] if self.latest else None
+    def merged(self, other: Self | None) -> Self:
+        if other is None or other.withdrawn:
+            return self
+        return msgspec.structs.replace(
+            self if self.latest > other.latest else other,
+            measured=self.measured or other.measured,
+            first_run_at=min(self.first_run_at, other.first_run_at),
+            last_contact=max(self.last_contact, other.last_contact),
+        )
 
     def record(self, machine_id: str, alias: str | None, retired_at: datetime | None) -> MachineRecord:
-        last_run_at, _, name, labels, os = self.latest
         # A machine that measures and reports again is back in service; a late delivery is not that.
-        active_at = min(last_run_at, self.last_contact)
+        active_at = min(self.latest.started_at, self.last_contact)
         return MachineRecord(
             id=machine_id,
-            name=alias or name,
-            labels=labels,
-            os=os,
+            name=alias or self.name,
+            labels=self.labels,
+            os=self.os,
             origin="measured" if self.measured else "imported",
-            first_run_at=_time(self.first_run_at),
-            last_run_at=_time(last_run_at),
-            last_contact=_time(self.last_contact),
-            retired=self.withdrawn or (retired_at is not None and retired_at.timestamp() >= active_at),
+            first_run_at=self.first_run_at,
+            last_run_at=self.latest.started_at,
+            last_contact=self.last_contact,
+            retired=self.withdrawn or (retired_at is not None and retired_at >= active_at),
         )
-
-    def pack(self) -> bytes:
-        return orjson.dumps(self)
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> Self:
-        return cls(**orjson.loads(packed))
-
-
-def _time(unix_seconds: float) -> datetime:
-    return datetime.fromtimestamp(unix_seconds, UTC)

@@ -1,28 +1,48 @@
 """The rows that follow from a run's document, written when it arrives and again in a rebuild."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from isal import isal_zlib as zlib
-from sqlalchemy import Connection, CursorResult, bindparam, insert, select, text, update
+from msgspec.structs import astuple
+from sqlalchemy import Connection, bindparam, select, update
 
 from gpuagent import report
+from gpuboard import catalog
 from gpuboard.store import Change, run_features
-from gpuboard.store.database import append_rows
+from gpuboard.store.card_overrides import corrected
+from gpuboard.store.database import AMONG, append_rows, rows_among
 from gpuboard.store.device_cache import DeviceState, MachineState
-from gpuboard.store.result_rows import Entry, is_imported
+from gpuboard.store.result_rows import StoredResult, is_imported, judged_results
 from gpuboard.store.shared_ids import with_own_ids
 from gpuboard.store.tables import devices, documents, machines, results
 
 _BODY = select(documents.c.body).where(documents.c.run == bindparam("run"))
-_DEVICES = select(devices).where(devices.c.id == bindparam("id")).order_by(devices.c.revision.desc())
+_DEVICES = (
+    select(devices.c.key, devices.c.id, devices.c.identity)
+    .where(devices.c.id.in_(AMONG))
+    .order_by(devices.c.revision)
+)
 _SAVE_DEVICE = update(devices).where(devices.c.key == bindparam("device"))
 _SAVE_MACHINE = update(machines).where(machines.c.id == bindparam("machine"))
-_ADD_CASES = text(
-    "INSERT INTO cases SELECT :device, workload, precision, size, backend, implementation "
-    "FROM results WHERE run = :run ON CONFLICT DO NOTHING"
-)
+
+
+@dataclass(frozen=True)
+class JudgedRun:
+    """All that follows from a run alone, which can be worked out before others have to wait."""
+
+    run: report.Run  # As filed.
+    identity: str
+    results: list[StoredResult]
+    columns: dict[str, Any]  # Of `runs`.
+
+    @classmethod
+    def of(cls, run: report.Run, matches: Mapping[str, str]) -> Self:
+        identity = catalog.identify(run.device)
+        return cls(run, identity.slug, judged_results(run, corrected(identity, matches)), _columns(run))
 
 
 def parse_stored(body: bytes) -> report.Run:
@@ -39,8 +59,7 @@ def as_filed(db: Connection, posted: report.Run, started_at: datetime) -> report
     return with_own_ids(db, posted).model_copy(update={"started_at": started_at})
 
 
-def describe(run: report.Run) -> dict[str, Any]:
-    """The columns of `runs` that follow from the run as filed."""
+def _columns(run: report.Run) -> dict[str, Any]:
     measured, wrong = run_features.counts(run)
     return {
         "id": run.id,
@@ -59,42 +78,49 @@ def describe(run: report.Run) -> dict[str, Any]:
     }
 
 
-def add_results(db: Connection, seq: int, entries: list[Entry]) -> None:
-    if entries:
-        append_rows(db, results, ("run", *Entry._fields), [(seq, *entry) for entry in entries])
+def add_results(db: Connection, by_run: Mapping[int, Iterable[StoredResult]]) -> None:
+    rows = [(seq, *astuple(result)) for seq, of_run in by_run.items() for result in of_run]
+    append_rows(db, results, ("run", *StoredResult.__struct_fields__), rows)
 
 
-def add_cases(db: Connection, device: int, seq: int) -> None:
-    db.execute(_ADD_CASES, {"device": device, "run": seq})
+def find_devices(change: Change, judged: list[JudgedRun]) -> list[int]:
+    """The key of each run's device, which is added if it is new."""
+    known: dict[str, dict[str, int]] = defaultdict(dict)  # By id and identity, the one last seen last.
+    for row in rows_among(change.db, _DEVICES, {one.run.device.id for one in judged}):
+        known[row.id][row.identity] = row.key
+
+    def key_of(one: JudgedRun) -> int | None:
+        keys = known[one.run.device.id]
+        # A card that no backend reaches may report too little to be recognised. It is the one last seen.
+        return keys.get(one.identity) or (None if one.results else next(reversed(keys.values()), None))
+
+    if new := dict.fromkeys((one.run.device.id, one.identity) for one in judged if key_of(one) is None):
+        rows = [(device_id, identity, change.revision) for device_id, identity in new]
+        append_rows(change.db, devices, ("id", "identity", "revision"), rows)
+        return find_devices(change, judged)
+    return [key for one in judged if (key := key_of(one))]
 
 
-def find_device(change: Change, run: report.Run, identity: str) -> tuple[int, bytes | None]:
-    """The key and packed state of the run's device, which is added if it is new."""
-    known = change.db.execute(_DEVICES, {"id": run.device.id}).all()
-    fitting = [row for row in known if row.identity == identity]
-    # A card that no backend reaches may report too little to be recognised. It is the one last seen.
-    if found := fitting or (known if not run.results else []):
-        return found[0].key, found[0].state
-    row = {"id": run.device.id, "identity": identity, "revision": change.revision}
-    return new_key(change.db.execute(insert(devices), row)), None
-
-
-def new_key(inserted: CursorResult[Any]) -> int:
-    assert inserted.inserted_primary_key
-    return int(inserted.inserted_primary_key[0])
-
-
-def save_device(change: Change, key: int, state: DeviceState | None) -> None:
-    change.db.execute(
-        _SAVE_DEVICE, {"device": key, "revision": change.revision, "state": state and state.pack()}
-    )
+def save_devices(change: Change, states: Mapping[int, DeviceState | None]) -> None:
+    rows = [
+        {"device": key, "revision": change.revision, "state": state and state.pack()}
+        for key, state in states.items()
+    ]
+    change.db.execute(_SAVE_DEVICE, rows)
 
 
 def save_machine(change: Change, machine_id: str, **values: object) -> None:
     change.db.execute(_SAVE_MACHINE, {"machine": machine_id, "revision": change.revision, **values})
 
 
-def add_machine(change: Change, machine_id: str, state: MachineState) -> None:
-    change.db.execute(
-        insert(machines), {"id": machine_id, "revision": change.revision, "state": state.pack()}
-    )
+def save_machines(change: Change, states: Mapping[str, MachineState], known: Container[str]) -> None:
+    """Those that are not `known` are added."""
+    changed, new = [], []
+    for machine_id, state in states.items():
+        if machine_id in known:
+            changed.append({"machine": machine_id, "revision": change.revision, "state": state.pack()})
+        else:
+            new.append((machine_id, change.revision, state.pack()))
+    if changed:
+        change.db.execute(_SAVE_MACHINE, changed)
+    append_rows(change.db, machines, ("id", "revision", "state"), new)

@@ -5,11 +5,12 @@ from functools import cache
 import orjson
 from sqlalchemy import Text, bindparam, cast, select
 
+from gpuagent.definitions import ResultKey
 from gpuboard.lab import HistoryPoint, Series
 from gpuboard.store import Store
 from gpuboard.store.tables import results, runs
 
-_CASE = ("workload", "version", "precision", "size", "backend", "implementation", "checked")
+_CASE = (*ResultKey.__struct_fields__, "checked")
 _LATEST = (
     select(
         *runs.c["id", "started_at"],

@@ -9,7 +9,6 @@ from sqlalchemy import BindParameter, Connection, bindparam, select
 
 from gpuagent import report
 from gpuagent.definitions import Precision
-from gpuboard.store import Change, admin
 from gpuboard.store.filing import parse_stored
 from gpuboard.store.tables import devices, documents, results, runs
 
@@ -43,7 +42,3 @@ def stored_timings(db: Connection, device_ids: Collection[str]) -> list[StoredTi
 def stored_run(db: Connection, run_id: UUID) -> report.Run:
     query = select(documents.c.body).join_from(runs, documents).where(runs.c.id == run_id)
     return parse_stored(db.execute(query).scalar_one())
-
-
-def retract_runs(change: Change, run_ids: Collection[UUID]) -> None:
-    admin.set_retracted(change, runs.c.id.in_(run_ids), True)

@@ -1,41 +1,48 @@
-"""Storing a run: whole or not at all, and once however often it is sent."""
+"""Storing runs: whole or not at all, and once however often they are sent."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import NamedTuple
 
 from isal import isal_zlib as zlib
-from sqlalchemy import Row, bindparam, insert, select
+from sqlalchemy import insert, select
 
 from gpuagent import report
-from gpuboard import catalog
 from gpuboard.errors import Problem
-from gpuboard.lab import MachineRecord
-from gpuboard.store import Change, filing, rebuild, tables
-from gpuboard.store.card_overrides import corrected
+from gpuboard.store import Change, filing, rebuild, windows
+from gpuboard.store.card_overrides import read_matches
+from gpuboard.store.database import AMONG, append_rows, rows_among
 from gpuboard.store.dating import believed_start
 from gpuboard.store.device_cache import DeviceState, MachineState
+from gpuboard.store.filing import JudgedRun
 from gpuboard.store.reference import reference_runs
-from gpuboard.store.result_rows import entries_of
-from gpuboard.store.snapshot import SavedDevice
-from gpuboard.store.tables import documents, machines, matches, runs
+from gpuboard.store.tables import devices, documents, machines, runs
 
-# Three look-ups in one, since each is a round trip to Postgres. `state` supplies the one row.
-_KNOWN = select(
-    *runs.c["seq", "device"], matches.c.card, *machines.c["state", "alias", "retired_at"]
-).select_from(
-    tables.state.outerjoin(runs, runs.c.id == bindparam("run"))
-    .outerjoin(matches, matches.c.identity == bindparam("identity"))
-    .outerjoin(machines, machines.c.id == bindparam("machine"))
-)
-_ADD_RUN, _ADD_DOCUMENT = insert(runs), insert(documents)
+_RUNS = select(runs.c.id, runs.c.seq, runs.c.device).where(runs.c.id.in_(AMONG))
+_DEVICES = select(devices.c.key, devices.c.state).where(devices.c.key.in_(AMONG))
+_MACHINES = select(machines.c.id, machines.c.state).where(machines.c.id.in_(AMONG))
+_ADD_RUN = insert(runs)
 
 
 @dataclass(frozen=True)
 class Stored:
     device: int
     new: bool
-    saved: tuple[SavedDevice, MachineRecord] | None = None  # If these two are all that changed.
+
+
+class Arrival(NamedTuple):
+    judged: JudgedRun
+    body: bytes  # The compressed document.
+    received_at: datetime
+    token: int | None
+
+
+class Suspects(NamedTuple):
+    """Ids that may be shared: of machines that came with another name, and devices in another machine."""
+
+    machines: list[str]
+    devices: list[str]
 
 
 def compress(document: bytes) -> bytes:
@@ -54,49 +61,61 @@ def ingest(
 ) -> Stored:
     """`body` is the compressed document of `posted`. `started_at` is for a run that was dated before."""
     db, received_at = change.db, received_at or datetime.now(UTC)
-    run = filing.as_filed(db, posted, started_at or believed_start(posted, received_at, clock_offset))
-    identity = catalog.identify(run.device)
-    known = db.execute(_KNOWN, {"run": run.id, "identity": identity.slug, "machine": run.machine.id}).one()
-    if known.seq is not None:
+    if known := db.execute(_RUNS, {AMONG.key: [posted.id]}).first():
         if (stored := filing.read_body(db, known.seq)) != body and filing.parse_stored(stored) != posted:
-            raise Problem(409, f"Run {run.id} is already stored with other content.", field="id")
+            raise Problem(409, f"Run {posted.id} is already stored with other content.", field="id")
         return Stored(known.device, new=False)
-    if run.id in reference_runs():
-        raise Problem(409, f"Run {run.id} is a reference run that ships with gpuboard.", field="id")
+    if posted.id in reference_runs():
+        raise Problem(409, f"Run {posted.id} is a reference run that ships with gpuboard.", field="id")
 
-    entries = entries_of(run, corrected(identity, {identity.slug: known.card}))
-    device, packed = filing.find_device(change, run, identity.slug)
-    state = DeviceState.unpack(packed) if packed else DeviceState()
-    familiar = state.has_tried(entries)
-    # A device that is new may still bear the id of another card, in another machine.
-    moved = state.machine_id != run.machine.id
-    state.add_run(run)
-    state.add_entries(run.started_at, entries)
-    filing.save_device(change, device, state)
-    machine, renamed = _note_machine(change, run, received_at, known)
-
-    row = filing.describe(run) | {"device": device, "token": token, "received_at": received_at}
-    seq = filing.new_key(db.execute(_ADD_RUN, row))
-    db.execute(_ADD_DOCUMENT, {"run": seq, "body": body})
-    filing.add_results(db, seq, entries)
-    if not familiar:
-        filing.add_cases(db, device, seq)
-    if rebuild.keep_apart(change, [run.machine.id] if renamed else [], [run.device.id] if moved else []):
-        return Stored(db.execute(select(runs.c.device).where(runs.c.seq == seq)).scalar_one(), new=True)
-    return Stored(device, new=True, saved=(SavedDevice(device, identity.slug, state), machine))
+    run = filing.as_filed(db, posted, started_at or believed_start(posted, received_at, clock_offset))
+    suspects = add_runs(change, [Arrival(JudgedRun.of(run, read_matches(db)), body, received_at, token)])
+    rebuild.keep_apart(change, suspects.machines, suspects.devices)
+    return Stored(db.execute(_RUNS, {AMONG.key: [run.id]}).one().device, new=True)
 
 
-def _note_machine(
-    change: Change, run: report.Run, received_at: datetime, known: Row[*tuple[Any, ...]]
-) -> tuple[MachineRecord, bool]:
-    """The machine after the run, and whether it had reported another name."""
-    state = MachineState.unpack(known.state) if known.state else MachineState()
-    if state.withdrawn:
-        state = MachineState()
-    renamed = state.name not in (None, run.machine.name)
-    state.add_run(run, received_at)
-    if known.state:
-        filing.save_machine(change, run.machine.id, state=state.pack())
-    else:
-        filing.add_machine(change, run.machine.id, state)
-    return state.record(run.machine.id, known.alias, known.retired_at), renamed
+def add_runs(change: Change, arrivals: list[Arrival]) -> Suspects:
+    """Stores runs that are new. Each table is written once, however many there are."""
+    db, judged = change.db, [arrival.judged for arrival in arrivals]
+    keys = filing.find_devices(change, judged)
+    suspects = Suspects(_note_machines(change, arrivals), _note_devices(change, keys, judged))
+    rows = [
+        arrival.judged.columns | {"device": key, "token": arrival.token, "received_at": arrival.received_at}
+        for key, arrival in zip(keys, arrivals, strict=True)
+    ]
+    db.execute(_ADD_RUN, rows)
+    seqs = {row.id: row.seq for row in rows_among(db, _RUNS, [one.run.id for one in judged])}
+    append_rows(db, documents, ("run", "body"), [(seqs[one.judged.run.id], one.body) for one in arrivals])
+    filing.add_results(db, {seqs[one.run.id]: one.results for one in judged})
+    return suspects
+
+
+def _note_devices(change: Change, keys: list[int], judged: list[JudgedRun]) -> list[str]:
+    """Gives the ids of those that moved. One that is new may bear the id of a card in another machine."""
+    rows = rows_among(change.db, _DEVICES, set(keys))
+    states = {row.key: DeviceState.unpack(row.state) for row in rows if row.state}
+    added, moved = defaultdict(list), []
+    for key, one in zip(keys, judged, strict=True):
+        before = states.get(key)
+        if before is None or before.machine_id != one.run.machine.id:
+            moved.append(one.run.device.id)
+        states[key] = DeviceState.of(one.run).merged(before)
+        added[key].append(windows.windows_of(one.run.started_at, one.results))
+    filing.save_devices(change, states)
+    windows.add(change.db, change.revision, {key: windows.merged(parts) for key, parts in added.items()})
+    return moved
+
+
+def _note_machines(change: Change, arrivals: list[Arrival]) -> list[str]:
+    """Gives the ids of those that had reported another name."""
+    rows = rows_among(change.db, _MACHINES, {arrival.judged.run.machine.id for arrival in arrivals})
+    states = {row.id: MachineState.unpack(row.state) for row in rows}
+    known, renamed = set(states), []
+    for arrival in arrivals:
+        run = arrival.judged.run
+        before = states.get(run.machine.id)
+        if before and not before.withdrawn and before.name != run.machine.name:
+            renamed.append(run.machine.id)
+        states[run.machine.id] = MachineState.of(run, arrival.received_at).merged(before)
+    filing.save_machines(change, states, known)
+    return renamed

@@ -1,6 +1,6 @@
 """The runs that ship with the product, put through the same code as the lab's."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cache
 from uuid import UUID
@@ -8,15 +8,16 @@ from uuid import UUID
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.lab import DeviceRecord, RunSummary
+from gpuboard.store import windows
 from gpuboard.store.device_cache import DeviceState
-from gpuboard.store.result_rows import Entry, entries_of
+from gpuboard.store.result_rows import StoredResult, judged_results
 
 
 @dataclass(frozen=True)
 class ReferenceRun:
     summary: RunSummary
     run: report.Run
-    entries: list[Entry]
+    results: list[StoredResult]
 
 
 @cache
@@ -39,17 +40,19 @@ def reference_runs() -> dict[UUID, ReferenceRun]:
             token=None,
             retracted=False,
         )
-        found[run.id] = ReferenceRun(summary, run, entries_of(run, card))
+        found[run.id] = ReferenceRun(summary, run, judged_results(run, card))
     return found
 
 
 @cache
 def reference_devices() -> dict[int, DeviceRecord]:
     states: dict[int, DeviceState] = {}
+    parts = defaultdict(list)
     for shipped in reference_runs().values():
-        state = states.setdefault(shipped.summary.device, DeviceState())
-        state.add_run(shipped.run)
-        state.add_entries(shipped.run.started_at, shipped.entries)
+        key = shipped.summary.device
+        states[key] = DeviceState.of(shipped.run).merged(states.get(key))
+        parts[key].append(windows.windows_of(shipped.run.started_at, shipped.results, "reference"))
     return {
-        key: state.record(key, catalog.identify(state.facts), "reference") for key, state in states.items()
+        key: state.record(key, catalog.identify(state.facts), windows.merged(parts[key]), origin="reference")
+        for key, state in states.items()
     }

@@ -1,20 +1,19 @@
 """A result without its samples: a row of `results`, and what figures are made from."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
+
+from sqlalchemy import ColumnElement, Connection, select
 
 from gpuagent import report
-from gpuagent.definitions import BackendName, Precision
+from gpuagent.definitions import ResultKey
 from gpuboard import catalog
 from gpuboard.figures import Verdict, judge
+from gpuboard.store.tables import results, runs
 
 
-class Entry(NamedTuple):
-    workload: str
-    version: int
-    precision: Precision
-    size: int
-    backend: BackendName
-    implementation: str
+class StoredResult(ResultKey, frozen=True):
     checked: bool
     position: int
     status: report.Status
@@ -30,9 +29,23 @@ class Entry(NamedTuple):
     sustained_watts: float | None
 
 
-def entries_of(run: report.Run, card: catalog.Card) -> list[Entry]:
+_COLUMNS = select(results.c.run, *results.c[StoredResult.__struct_fields__]).join_from(
+    runs, results, results.c.run == runs.c.seq
+)
+
+
+def read_results(
+    db: Connection, *conditions: ColumnElement[bool]
+) -> Iterator[tuple[int, list[StoredResult]]]:
+    """The number of each run that has results which pass, and those results."""
+    rows = db.execute(_COLUMNS.where(*conditions).order_by(runs.c.seq))
+    for seq, of_run in groupby(rows, attrgetter("run")):
+        yield seq, sorted((StoredResult(*columns) for _, *columns in of_run), key=attrgetter("position"))
+
+
+def judged_results(run: report.Run, card: catalog.Card) -> list[StoredResult]:
     return [
-        _entry(position, result, judge(run.device, result, catalog.is_impossible(run.device, result, card)))
+        _stored(position, result, judge(run.device, result, catalog.is_impossible(run.device, result, card)))
         for position, result in enumerate(run.results)
     ]
 
@@ -41,11 +54,11 @@ def is_imported(run: report.Run) -> bool:
     return bool(run.results) and not any(result.checked for result in run.results)
 
 
-def _entry(position: int, result: report.Result, verdict: Verdict) -> Entry:
+def _stored(position: int, result: report.Result, verdict: Verdict) -> StoredResult:
     seconds = result.median_seconds
     work = result.work if seconds else None
     sustained = result.sustained if work else None
-    return Entry(
+    return StoredResult(
         **result.key.key_fields(),
         checked=result.checked,
         position=position,

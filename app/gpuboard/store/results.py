@@ -1,33 +1,36 @@
 """Reading results as flat rows, a batch of runs at a time, so that an export holds little memory."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, case, exists, select, text
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, case, exists
 
 from gpuagent import report
 from gpuagent.definitions import BackendName, Precision
 from gpuboard.lab import Lab, Origin, RunSummary, Verdict
-from gpuboard.store import Store
-from gpuboard.store.database import among
-from gpuboard.store.rebuild import ENTRY_COLUMNS
-from gpuboard.store.result_rows import Entry
-from gpuboard.store.runs import FEW_DEVICES, RunFilter, newest_runs
-from gpuboard.store.tables import NOT_CHECKED, NOT_CLEAN, cases, results, runs
+from gpuboard.store import Store, windows
+from gpuboard.store.result_rows import StoredResult, read_results
+from gpuboard.store.runs import RunFilter, newest_runs
+from gpuboard.store.tables import results, runs
 
-Place = tuple[int, int]  # A run's number, and a position within the run.
-Choices = Mapping[str, Collection[str | int | bool]]  # For a field of Entry, the values that pass.
-_FIRST_BATCH, _LARGEST_BATCH = 2, 128
-_OF_RUN = results.c.run == runs.c.seq
+ResultFilter = Mapping[str, Collection[str | int]]  # For a field of StoredResult, the values that pass.
+_RUNS_AT_ONCE = 16
 _VERDICT = case((runs.c.retracted_at.is_(None), results.c.verdict), else_="retracted")
+
+
+class ResultCursor(NamedTuple):
+    run: int  # Its number.
+    position: int
 
 
 @dataclass(slots=True)
 class ResultRow:
+    """The API's fields, in the order of the CSV's columns."""
+
     run: UUID
     started_at: datetime
     machine: str
@@ -56,107 +59,65 @@ class ResultRow:
 
 
 def iterate_results(
-    store: Store, lab: Lab, which: RunFilter, choices: Choices, start: Place | None = None
-) -> Iterator[tuple[Place, ResultRow]]:
-    before = start[0] + 1 if start else None
-    source = _shipped(which, choices, before)
+    store: Store, lab: Lab, which: RunFilter, wanted: ResultFilter, start: ResultCursor | None = None
+) -> Iterator[tuple[ResultCursor, ResultRow]]:
+    before = start.run + 1 if start else None
+    source = _shipped(which, wanted, before)
     if which.origin != "reference":
-        source = _stored(store, lab, which, choices, before)
-    for seq, summary, entries in source:
-        for entry in entries:
-            if not start or seq < start[0] or entry.position >= start[1]:
-                yield (seq, entry.position), _row(summary, entry)
+        source = _stored(store, lab, which, wanted, before)
+    for seq, summary, passing in source:
+        for result in passing:
+            if not start or seq < start.run or result.position >= start.position:
+                yield ResultCursor(seq, result.position), _row(summary, result)
 
 
 def stored_values(store: Store, name: str) -> set[str]:
-    """Every workload, or every implementation, that a stored result has. Retracted runs count."""
+    """Every value that this field of the key has in a stored result. Retracted runs count."""
     with store.database.read() as db:
-        return set(db.scalars(select(cases.c[name]).distinct()))
+        return {getattr(series, name) for series in windows.ever_tried(db)}
 
 
 def _stored(
-    store: Store, lab: Lab, which: RunFilter, choices: Choices, before: int | None
-) -> Iterator[tuple[int, RunSummary, list[Entry]]]:
-    which = _narrowed(store, which, choices)
-    passing = _passing(which, choices)
-    conditions = replace(which, origin=None).conditions() + _shortcuts(which, choices)
-    if passing:
-        conditions.append(exists().where(_OF_RUN, *passing))
-    size = _FIRST_BATCH
-    while batch := dict(newest_runs(store, lab, conditions, before, size)):
-        entries = defaultdict(list)
-        with store.database.read() as db:
-            query = select(results.c.run, *ENTRY_COLUMNS).where(_OF_RUN, runs.c.seq.in_(batch), *passing)
-            for row in db.execute(query.order_by(results.c.position)).all():
-                entries[row[0]].append(Entry._make(row[1:]))
-        yield from ((seq, summary, entries[seq]) for seq, summary in batch.items())
-        if len(batch) < size:
-            return
-        # As many runs as should give a few thousand rows, going by this batch.
-        found = max(1, sum(map(len, entries.values())))
-        before, size = min(batch), max(1, min(_LARGEST_BATCH, size * 2000 // found))
-
-
-def _narrowed(store: Store, which: RunFilter, choices: Choices) -> RunFilter:
-    """Where few devices have tried the chosen cases, or none has, only their runs are searched."""
-    fitting: list[ColumnElement[bool]] = [
-        cases.c[name].in_(values) for name, values in choices.items() if name in cases.c
-    ]
-    if not fitting:
-        return which
-    if which.devices is not None:
-        fitting.append(among(cases.c.device, which.devices))
-    query = select(cases.c.device).where(*fitting).distinct().order_by(cases.c.device).limit(FEW_DEVICES + 1)
-    with store.database.read() as db:
-        devices = db.scalars(query).all()
-    return replace(which, devices=devices) if len(devices) <= FEW_DEVICES else which
-
-
-def _passing(which: RunFilter, choices: Choices) -> list[ColumnElement[bool]]:
+    store: Store, lab: Lab, which: RunFilter, wanted: ResultFilter, before: int | None
+) -> Iterator[tuple[int, RunSummary, list[StoredResult]]]:
     columns: dict[str, ColumnElement[Any]] = {**results.c, "verdict": _VERDICT}
-    passing: list[ColumnElement[bool]] = [columns[name].in_(values) for name, values in choices.items()]
+    passing: list[ColumnElement[bool]] = [columns[name].in_(values) for name, values in wanted.items()]
     if which.origin:  # One run may hold both checked and unchecked results.
         passing.append(results.c.checked == (which.origin == "measured"))
-    return passing
-
-
-def _shortcuts(which: RunFilter, choices: Choices) -> list[ColumnElement[bool]]:
-    """The runs that hold a rare kind of result can be found without a search of all results."""
-    holding = []
-    if which.origin == "imported":
-        holding.append(select(results.c.run).where(text(NOT_CHECKED)))
-    if {"clean", "retracted"}.isdisjoint(verdicts := choices.get("verdict", ["clean"])):
-        holding.append(select(results.c.run).where(text(NOT_CLEAN), results.c.verdict.in_(verdicts)))
-    elif set(verdicts) == {"retracted"}:
-        holding.append(select(runs.c.seq).where(runs.c.retracted_at.is_not(None)).correlate(None))
-    return [runs.c.seq.in_(query) for query in holding]
+    conditions = replace(which, origin=None).conditions()
+    conditions.append(exists().where(results.c.run == runs.c.seq, *passing))
+    while batch := dict(newest_runs(store, lab, conditions, before, _RUNS_AT_ONCE)):
+        with store.database.read() as db:
+            found = dict(read_results(db, runs.c.seq.in_(batch), *passing))
+        yield from ((seq, summary, found.get(seq, [])) for seq, summary in batch.items())
+        if len(batch) < _RUNS_AT_ONCE:
+            return
+        before = min(batch)
 
 
 def _shipped(
-    which: RunFilter, choices: Choices, before: int | None
-) -> Iterator[tuple[int, RunSummary, list[Entry]]]:
+    which: RunFilter, wanted: ResultFilter, before: int | None
+) -> Iterator[tuple[int, RunSummary, list[StoredResult]]]:
+    def passes(result: StoredResult) -> bool:
+        return all(getattr(result, name) in values for name, values in wanted.items())
+
     for seq, shipped in which.shipped(before):
-        passing = [e for e in shipped.entries if all(getattr(e, name) in choices[name] for name in choices)]
-        yield seq, shipped.summary, passing
+        yield seq, shipped.summary, list(filter(passes, shipped.results))
 
 
-def _row(run: RunSummary, entry: Entry) -> ResultRow:
+def _row(run: RunSummary, result: StoredResult) -> ResultRow:
+    fields = asdict(result)
+    del fields["checked"], fields["position"]
+    if run.retracted:
+        fields["verdict"] = "retracted"
     return ResultRow(
-        run.id,
-        run.started_at,
-        run.machine,
-        run.machine_id,
-        run.device,
-        run.card,
-        run.driver,
-        run.origin if entry.checked else "imported",
-        entry.workload,
-        entry.version,
-        entry.precision,
-        entry.size,
-        entry.backend,
-        entry.implementation,
-        entry.status,
-        "retracted" if run.retracted else entry.verdict,
-        *entry[10:],
+        run=run.id,
+        started_at=run.started_at,
+        machine=run.machine,
+        machine_id=run.machine_id,
+        device=run.device,
+        card=run.card,
+        driver=run.driver,
+        origin=run.origin if result.checked else "imported",
+        **fields,
     )

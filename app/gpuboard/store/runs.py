@@ -17,7 +17,6 @@ from gpuboard.store.reference import ReferenceRun, reference_runs
 from gpuboard.store.tables import devices, documents, results, runs, tokens
 
 Item = TypeVar("Item")
-FEW_DEVICES = 20
 
 _SUMMARIES = (
     select(
@@ -59,9 +58,7 @@ class RunFilter:
         if self.machines is not None:
             conditions.append(runs.c.machine.in_(self.machines))
         if self.devices is not None:
-            # For many devices, walking back from the latest run beats sorting all of theirs from the index.
-            device = runs.c.device if len(self.devices) <= FEW_DEVICES else runs.c.device + 0
-            conditions.append(among(device, self.devices))
+            conditions.append(among(runs.c.device, self.devices))
         if self.since:
             conditions.append(runs.c.started_at >= self.since)
         if self.until:
@@ -86,9 +83,13 @@ class RunFilter:
         ]
 
 
+def with_ids(run_ids: Collection[UUID]) -> ColumnElement[bool]:
+    return runs.c.id.in_(run_ids)
+
+
 def find_run(store: Store, lab: Lab, run_id: UUID) -> RunRecord | None:
     if shipped := reference_runs().get(run_id):
-        judged = tuple(entry.verdict for entry in shipped.entries)
+        judged = tuple(result.verdict for result in shipped.results)
         return RunRecord(shipped.summary, shipped.run, judged, shipped.run.device.id)
     with store.database.read() as db:
         row = db.execute(_ONE, {"id": run_id}).first()
@@ -127,21 +128,18 @@ def newest_runs(
 
 
 def _summary(row: Row[*tuple[Any, ...]], lab: Lab) -> RunSummary:
-    # Unpacking is several times quicker than a row's attributes.
-    _, run_id, key, machine_id, started_at, received_at, retracted_at, *rest = row
-    imported, driver, statuses, identity, token, *_ = rest
-    device, machine = lab.devices.get(key), lab.machines.get(machine_id)
+    device, machine = lab.devices.get(row.device), lab.machines.get(row.machine)
     return RunSummary(
-        id=run_id,
-        origin="imported" if imported else "measured",
-        started_at=started_at,
-        received_at=received_at,
-        machine_id=machine_id,
-        machine=machine.name if machine else machine_id,
-        device=key,
-        card=device.card.slug if device else lab.withdrawn.get(key, identity),
-        driver=driver,
-        statuses=statuses,
-        token=token,
-        retracted=retracted_at is not None,
+        id=row.id,
+        origin="imported" if row.imported else "measured",
+        started_at=row.started_at,
+        received_at=row.received_at,
+        machine_id=row.machine,
+        machine=machine.name if machine else row.machine,
+        device=row.device,
+        card=device.card.slug if device else lab.withdrawn.get(row.device, row.identity),
+        driver=row.driver,
+        statuses=row.statuses,
+        token=row.token,
+        retracted=row.retracted_at is not None,
     )

@@ -17,7 +17,7 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, insert, select
 from gpuagent import report
 from gpuboard.store.tables import devices, runs, shared_ids
 
-Kind = Literal["machine", "device"]
+IdKind = Literal["machine", "device"]
 _Run = Row[*tuple[Any, ...]]
 
 # A card that is moved, or a machine that is renamed, may go back. Only sharers go on taking turns.
@@ -37,7 +37,7 @@ def with_own_ids(db: Connection, run: report.Run) -> report.Run:
     if not (keepers := {(row.kind, row.id): row.keeper for row in rows}):
         return run
 
-    def own_id(kind: Kind, reported: str, user: str) -> str:
+    def own_id(kind: IdKind, reported: str, user: str) -> str:
         return reported if keepers.get((kind, reported), user) == user else _qualified(reported, user)
 
     machine_id = own_id("machine", run.machine.id, run.machine.name)
@@ -51,13 +51,13 @@ def _qualified(reported: str, user: str) -> str:
     return whole if len(whole) <= report.MAX_NAME_LENGTH else hashlib.sha256(whole.encode()).hexdigest()
 
 
-def runs_under(kind: Kind, shared_id: str) -> ColumnElement[bool]:
+def runs_under(kind: IdKind, shared_id: str) -> ColumnElement[bool]:
     if kind == "machine":
         return runs.c.machine == shared_id
     return runs.c.device.in_(select(devices.c.key).where(devices.c.id == shared_id))
 
 
-def note_if_shared(db: Connection, kind: Kind, filed_id: str) -> bool:
+def note_if_shared(db: Connection, kind: IdKind, filed_id: str) -> bool:
     """Whether the runs under this id have just shown it to be shared, and so must be filed again."""
     if kind == "device" and _UUID.search(filed_id):
         return False

@@ -1,34 +1,27 @@
 """The lab in memory, brought up to date by reading only the rows that changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
-from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select
 
 from gpuboard import catalog
-from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord, Token
-from gpuboard.store import tables
-from gpuboard.store.card_overrides import corrected, read_matches, read_prices
+from gpuboard.lab import CardRecord, DeviceRecord, Lab, Token
+from gpuboard.store import derivation, tables, windows
+from gpuboard.store.card_overrides import corrected, read_former_slugs, read_matches, read_prices
 from gpuboard.store.device_cache import DeviceState, MachineState
 from gpuboard.store.reference import reference_devices
 
 MARK_LENGTH = 12
 TRAIL_LENGTH = 100 * MARK_LENGTH  # A worker that is more writes behind than this reads every row again.
 
-_STATE = select(*tables.state.c["revision", "settings_revision", "trail"])
+_STATE = select(tables.state)
 _CHANGED_DEVICES = select(*tables.devices.c["key", "identity", "state"]).where(
     tables.devices.c.revision > bindparam("after")
 )
 _CHANGED_MACHINES = select(tables.machines).where(tables.machines.c.revision > bindparam("after"))
-
-
-class SavedDevice(NamedTuple):
-    key: int
-    identity: str
-    state: DeviceState | None
 
 
 @dataclass(frozen=True)
@@ -51,46 +44,39 @@ def _empty_snapshot() -> Snapshot:
 
 def refresh(db: Connection, old: Snapshot | None) -> Snapshot:
     """`db` must show one moment, so that the trail vouches for every row."""
-    revision, settings_revision, trail = db.execute(_STATE).one()
-    if old is None or not old.leads_to(trail):
+    state = db.execute(_STATE).one()
+    derivation.require_current(state.derivation)
+    if old is None or not old.leads_to(state.trail):
         old = _empty_snapshot()
-    if settings_revision != old.settings_revision:
-        lab = replace(old.lab, prices=read_prices(db), matches=read_matches(db))
-        old = Snapshot(lab, settings_revision, _live_tokens(db))
-    after = {"after": old.lab.revision}
-    devices = db.execute(_CHANGED_DEVICES, after)
-    machines = db.execute(_CHANGED_MACHINES, after)
-    return advance(
-        old,
-        revision,
-        trail,
-        (SavedDevice(key, identity, state and DeviceState.unpack(state)) for key, identity, state in devices),
-        (MachineState.unpack(row.state).record(row.id, row.alias, row.retired_at) for row in machines),
-    )
+    lab, tokens = old.lab, old.tokens
+    if state.settings_revision != old.settings_revision:
+        lab = replace(
+            lab, prices=read_prices(db), matches=read_matches(db), former_slugs=read_former_slugs(db)
+        )
+        tokens = _live_tokens(db)
+    machines = dict(lab.machines)
+    for row in db.execute(_CHANGED_MACHINES, {"after": lab.revision}):
+        machines[row.id] = MachineState.unpack(row.state).record(row.id, row.alias, row.retired_at)
+    lab = replace(_with_changed_devices(db, lab), machines=machines, revision=state.revision)
+    return Snapshot(lab, state.settings_revision, tokens, state.trail)
 
 
-def advance(
-    old: Snapshot,
-    revision: int,
-    trail: str,
-    saved_devices: Iterable[SavedDevice],
-    saved_machines: Iterable[MachineRecord],
-) -> Snapshot:
-    """The snapshot at `revision`, given all that was saved on the way there."""
-    devices, withdrawn, changed = dict(old.lab.devices), dict(old.lab.withdrawn), set()
-    for key, identity, state in saved_devices:
-        withdrawn.pop(key, None)
-        if previous := devices.pop(key, None):
+def _with_changed_devices(db: Connection, lab: Lab) -> Lab:
+    devices, withdrawn, changed = dict(lab.devices), dict(lab.withdrawn), set()
+    for row in db.execute(_CHANGED_DEVICES, {"after": lab.revision}).all():
+        withdrawn.pop(row.key, None)
+        if previous := devices.pop(row.key, None):
             changed.add(previous.card.slug)
-        if state is None:
-            withdrawn[key] = old.lab.matches.get(identity, identity)
-        else:
-            devices[key] = state.record(key, corrected(catalog.identify(state.facts), old.lab.matches))
-            changed.add(devices[key].card.slug)
-    machines = {**old.lab.machines, **{machine.id: machine for machine in saved_machines}}
-    cards = _regroup(old.lab.cards, devices, changed)
-    lab = Lab(revision, devices, cards, machines, old.lab.prices, withdrawn, old.lab.matches)
-    return replace(old, lab=lab, trail=trail)
+        if row.state is None:
+            withdrawn[row.key] = lab.matches.get(row.identity, row.identity)
+            continue
+        state = DeviceState.unpack(row.state)
+        card = corrected(catalog.identify(state.facts), lab.matches)
+        devices[row.key] = state.record(
+            row.key, card, windows.changed_since(db, row.key, lab.revision), previous
+        )
+        changed.add(card.slug)
+    return replace(lab, devices=devices, withdrawn=withdrawn, cards=_regroup(lab.cards, devices, changed))
 
 
 def _regroup(

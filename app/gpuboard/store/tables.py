@@ -1,4 +1,4 @@
-"""The schema. `documents` is the record: runs, results, cases, devices and machines follow from it."""
+"""The schema. `documents` is the record: runs, results, windows, devices and machines follow from it."""
 
 from datetime import UTC, datetime
 
@@ -39,13 +39,6 @@ class Instant(TypeDecorator[datetime]):
         return value and datetime.combine(value, value.time(), UTC)  # A quarter of the cost of replace().
 
 
-def _partial_index(name: str, condition: str, *columns: str) -> Index:
-    """A query uses it only if it spells out the same condition."""
-    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
-
-
-NOT_CLEAN, NOT_CHECKED = "verdict <> 'clean'", "NOT checked"
-
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -65,6 +58,7 @@ state = Table(
     # A random mark for each recent write, newest first. After a restore or a failover, revisions are used
     # again, and only this tells a worker that the writes it has seen were lost.
     Column("trail", Text, nullable=False),
+    Column("derivation", Text),  # The version of all that is packed or derived, and of the catalogue.
 )
 
 tokens = Table(
@@ -112,7 +106,7 @@ runs = Table(
     Column("received_at", Instant, nullable=False),
     Column("retracted_at", Instant),
     Column("retracted_with_token", Boolean, nullable=False, server_default=false()),
-    # These two tell clones apart. Runs from before migration 0002 lack them until a rebuild.
+    # These two tell clones apart.
     Column("machine_name", Text),
     Column("pci_address", Text),
     Column("imported", Boolean, nullable=False),
@@ -126,7 +120,7 @@ runs = Table(
     Index(None, "device", "started_at"),
     Index(None, "machine", "seq"),
     Index(None, "started_at"),
-    _partial_index("ix_runs_wrong", "wrong > 0", "device"),
+    Index("ix_runs_wrong", "device", sqlite_where=text("wrong > 0"), postgresql_where=text("wrong > 0")),
 )
 
 documents = Table(
@@ -161,21 +155,17 @@ results = Table(
     Column("sustained_rate", Double),
     Column("sustained_watts", Double),
     PrimaryKeyConstraint("run", "workload", "precision", "size", "backend", "implementation", "version"),
-    _partial_index("ix_results_not_clean", NOT_CLEAN, "verdict", "run"),
-    _partial_index("ix_results_not_checked", NOT_CHECKED, "checked", "run"),
     sqlite_with_rowid=False,
 )
 
-# What each device has ever tried, so that a filter for a rare case need not search the whole history.
-cases = Table(
-    "cases",
+# The latest results of each series that a device has ever tried.
+windows = Table(
+    "windows",
     metadata,
     Column("device", Integer, primary_key=True),
-    Column("workload", Text, primary_key=True),
-    Column("precision", Text, primary_key=True),
-    Column("size", BigInteger, primary_key=True),
-    Column("backend", Text, primary_key=True),
-    Column("implementation", Text, primary_key=True),
+    Column("series", Text, primary_key=True),  # As JSON.
+    Column("revision", BigInteger, nullable=False),
+    Column("packed", LargeBinary),  # Null when no run that stands has the series.
     sqlite_with_rowid=False,
 )
 
@@ -192,6 +182,14 @@ matches = Table(
     metadata,
     Column("identity", Text, primary_key=True),
     Column("card", Text, nullable=False),
+)
+
+# The slugs that devices had under an earlier catalogue, so that old addresses still lead to them.
+former_slugs = Table(
+    "former_slugs",
+    metadata,
+    Column("former", Text, primary_key=True),
+    Column("slug", Text, nullable=False),
 )
 
 # Ids that several machines report. `keeper` is the first of them, whose runs stay under the plain id.
