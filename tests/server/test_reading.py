@@ -89,7 +89,7 @@ def test_a_case_is_found_however_many_devices_tried_it_and_whenever(any_service)
         counts = [len(any_service.get("/results", size=size)["items"]) for size in (2048, 512, 9, 7)]
         assert counts == [30, 1, 1, 0], rebuilt
         with any_service.store.change() as change:
-            change.db.exec_driver_sql("DELETE FROM cases")
+            change.db.exec_driver_sql("DELETE FROM windows")
         admin.rebuild_all(any_service.store)
 
 
