@@ -60,12 +60,14 @@ class BackendDefinition:
     title: str
     # Whether it compiles kernels, rather than calling the host's libraries.
     runs_kernels: bool
+    # The one maker whose cards it drives, if it is not for every card.
+    vendor: str | None = None
 
 
 # The agent drives each through the module of its name in `gpuagent.backends`, in this order.
 BACKENDS = {
     "cpu": BackendDefinition("CPU", runs_kernels=False),
-    "cuda": BackendDefinition("CUDA", runs_kernels=True),
+    "cuda": BackendDefinition("CUDA", runs_kernels=True, vendor="NVIDIA"),
     "opencl": BackendDefinition("OpenCL", runs_kernels=True),
 }
 # The backend of a timing from other software.
