@@ -18,7 +18,7 @@ HELD_OUT_SEED = 1_000_000
 
 
 @dataclass(frozen=True)
-class Trial:
+class Scenario:
     name: str
     recipe: Recipe
     fault: Fault | None = None
@@ -37,58 +37,60 @@ class Score:
         return 100 * self.false.total() / self.healthy
 
 
-def trials() -> list[Trial]:
+def scenarios() -> list[Scenario]:
     slow, drop, rise = Fault("slow_twin", 0.90), Fault("change", 0.95), Fault("change", 1.05)
     one, full = Recipe(), Recipe(shape="agent")
     rows = []
     for shape, recipe in (("one result a run", one), ("agent's runs", full)):
         rows += [
-            Trial(f"10% slow among {n}; {shape}", replace(recipe, devices=n), slow) for n in (5, 20, 3, 2)
+            Scenario(f"10% slow among {n}; {shape}", replace(recipe, devices=n), slow) for n in (5, 20, 3, 2)
         ]
         rows += [
-            Trial(f"5% drop; {shape}", recipe, drop),
-            Trial(f"5% rise; {shape}", recipe, rise),
-            Trial(f"5% drop at a new driver; {shape}", recipe, replace(drop, upgrade=True)),
-            Trial(f"5% drop among 2; {shape}", replace(recipe, devices=2), drop),
-            Trial(f"5% drop among 3; {shape}", replace(recipe, devices=3), drop),
-            Trial(f"Healthy, 60 to 84 runs; {shape}", replace(recipe, runs=(60, 84))),
-            Trial(f"Healthy, alone with a reference; {shape}", replace(recipe, devices=1, reference=True)),
-            Trial(
+            Scenario(f"5% drop; {shape}", recipe, drop),
+            Scenario(f"5% rise; {shape}", recipe, rise),
+            Scenario(f"5% drop at a new driver; {shape}", recipe, replace(drop, upgrade=True)),
+            Scenario(f"5% drop among 2; {shape}", replace(recipe, devices=2), drop),
+            Scenario(f"5% drop among 3; {shape}", replace(recipe, devices=3), drop),
+            Scenario(f"Healthy, 60 to 84 runs; {shape}", replace(recipe, runs=(60, 84))),
+            Scenario(f"Healthy, alone with a reference; {shape}", replace(recipe, devices=1, reference=True)),
+            Scenario(
                 f"15% below the reference; {shape}",
                 replace(recipe, devices=1, reference=True),
                 Fault("slow_twin", 0.85),
             ),
         ]
     for part in ("fft", "opencl", "fp64"):
-        rows.append(Trial(f"10% slow among 5, {part} only; agent's runs", full, replace(slow, only=part)))
-        rows.append(Trial(f"5% drop, {part} only; agent's runs", full, replace(drop, only=part)))
+        rows.append(Scenario(f"10% slow among 5, {part} only; agent's runs", full, replace(slow, only=part)))
+        rows.append(Scenario(f"5% drop, {part} only; agent's runs", full, replace(drop, only=part)))
     rows += [
-        Trial("Healthy, 3% noise; one result a run", replace(one, noise=0.03)),
-        Trial("Healthy, 3% noise; agent's runs", replace(full, noise=0.03)),
-        Trial("Healthy, 15% one-off slow runs; one result a run", replace(one, one_offs=0.15)),
-        Trial("10% slow among 5; six independent results a run", Recipe(shape="independent"), slow),
-        Trial("5% drop; six independent results a run", Recipe(shape="independent"), drop),
+        Scenario("Healthy, 3% noise; one result a run", replace(one, noise=0.03)),
+        Scenario("Healthy, 3% noise; agent's runs", replace(full, noise=0.03)),
+        Scenario("Healthy, 15% one-off slow runs; one result a run", replace(one, one_offs=0.15)),
+        Scenario("10% slow among 5; six independent results a run", Recipe(shape="independent"), slow),
+        Scenario("5% drop; six independent results a run", Recipe(shape="independent"), drop),
     ]
     return rows
 
 
-def score(trial: Trial, seeds: Sequence[int]) -> Score:
+def score(scenario: Scenario, seeds: Sequence[int]) -> Score:
     """The first device of each lab has the fault, if there is one."""
     found = repeats = 0
     false = Counter[str]()
     for seed in seeds:
-        random = np.random.default_rng([seed, *trial.name.encode()])
+        random = np.random.default_rng([seed, *scenario.name.encode()])
         kinds = []
-        for finding in findings_of(*make_devices(random, trial.recipe, trial.fault)):
+        for finding in findings_of(*make_devices(random, scenario.recipe, scenario.fault)):
             accused = {machine.id for machine in finding.machines}
-            if trial.fault and "machine-0" in accused:
+            if scenario.fault and "machine-0" in accused:
                 accused.remove("machine-0")
-                kinds.append(finding.kind)
-            false[finding.kind] += len(accused)
-        hit = bool(trial.fault and trial.fault.kind in kinds)
+                kinds.append(finding.kind.name)
+            false[finding.kind.name] += len(accused)
+        hit = bool(scenario.fault and scenario.fault.kind in kinds)
         found += hit
         repeats += len(kinds) - hit
-    return Score(len(seeds), found, len(seeds) * (trial.recipe.devices - bool(trial.fault)), +false, repeats)
+    return Score(
+        len(seeds), found, len(seeds) * (scenario.recipe.devices - bool(scenario.fault)), +false, repeats
+    )
 
 
 def main() -> None:
@@ -99,15 +101,15 @@ def main() -> None:
     options = parser.parse_args()
     print("| Lab | Faults found | False findings for 100 healthy devices | Repeats |")
     print("|---|---|---|---|")
-    for trial in trials():
-        if options.only in trial.name:
-            result = score(trial, range(options.seed, options.seed + options.labs))
+    for scenario in scenarios():
+        if options.only in scenario.name:
+            result = score(scenario, range(options.seed, options.seed + options.labs))
             kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(result.false.items())) or "0"
             cells = (
-                trial.name,
-                f"{result.found / result.labs:.1%}" if trial.fault else "",
+                scenario.name,
+                f"{result.found / result.labs:.1%}" if scenario.fault else "",
                 f"{result.false_per_100:.2f} ({kinds} in {result.healthy:,})" if result.healthy else "",
-                str(result.repeats) if trial.fault else "",
+                str(result.repeats) if scenario.fault else "",
             )
             print(f"| {' | '.join(cells)} |", flush=True)
 

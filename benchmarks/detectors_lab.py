@@ -20,11 +20,12 @@ from gpuboard import catalog
 from gpuboard.figures import Figure, FigureTable, Origin, Series
 from gpuboard.figures.columns import Floats
 from gpuboard.findings.assessment import assess
-from gpuboard.findings.context import survey
-from gpuboard.findings.detectors import detect
-from gpuboard.findings.finding import Finding, Kind
-from gpuboard.findings.observations import History, Observation, RunRef
+from gpuboard.findings.context import build_context
+from gpuboard.findings.finding import Finding
+from gpuboard.findings.kinds import detect
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord
+from gpuboard.store.findings import DeviceHistory
+from gpuboard.store.run_features import RunFeatures, RunRef
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SPREAD = 0.02
@@ -66,13 +67,15 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Kind
+    kind: str
     factor: float
     only: str | None = None  # A workload, precision or backend.
     upgrade: bool = False
 
 
-def make_devices(random: Generator, recipe: Recipe, fault: Fault | None) -> tuple[list[History], FigureTable]:
+def make_devices(
+    random: Generator, recipe: Recipe, fault: Fault | None
+) -> tuple[list[DeviceHistory], FigureTable]:
     """The histories of one card's devices, of which the first has the fault, and its reference figures."""
     histories = [_history(random, recipe, None if index else fault) for index in range(recipe.devices)]
     rates = np.exp(_level(random, recipe) + _noise(random, recipe, 1)[0])
@@ -104,7 +107,7 @@ def _one_offs(random: Generator, chance: float, shape: tuple[int, int]) -> Float
     return np.log(1 - random.uniform(0.05, 0.3, shape)) * (random.random(shape) < chance)
 
 
-def _history(random: Generator, recipe: Recipe, fault: Fault | None) -> History:
+def _history(random: Generator, recipe: Recipe, fault: Fault | None) -> DeviceHistory:
     series = _SERIES[recipe.shape]
     stepped = fault is not None and fault.kind == "change"
     count = RUNS_BEFORE + RUNS_AFTER if stepped else int(random.integers(*recipe.runs, endpoint=True))
@@ -125,11 +128,11 @@ def _history(random: Generator, recipe: Recipe, fault: Fault | None) -> History:
     runs = []
     for row, at in enumerate(_times(random, count)):
         driver = "2" if fault and fault.upgrade and row >= RUNS_BEFORE else "1"
-        run = RunRef(row + 1, UUID(int=row), at), {"driver": driver, "OS": str(kernels[row])}
+        versions = {"driver": driver, "OS": str(kernels[row])}
         is_quick = random.random() < 0.2
         cases, rates = (quick, table[row, quick_columns]) if is_quick else (series, table[row])
-        runs.append(Observation(*run, cases, rates.tolist()))
-    return History(runs, [run.run.at for run in runs])
+        runs.append(RunFeatures(RunRef(row + 1, UUID(int=row), at), versions, cases, rates.tolist()))
+    return DeviceHistory(runs, [run.ref.at for run in runs])
 
 
 def _times(random: Generator, count: int) -> list[datetime]:
@@ -140,7 +143,7 @@ def _times(random: Generator, count: int) -> list[datetime]:
     return [NOW - timedelta(hours=age) for age in np.cumsum(gaps)[::-1].tolist()]
 
 
-def findings_of(histories: list[History], reference: FigureTable) -> list[Finding]:
+def findings_of(histories: list[DeviceHistory], reference: FigureTable) -> list[Finding]:
     devices = [_device(key, "measured", FigureTable({}), one.times[-1]) for key, one in enumerate(histories)]
     everyone = (*devices, _device(-1, "reference", reference, NOW))
     machines = {
@@ -150,7 +153,7 @@ def findings_of(histories: list[History], reference: FigureTable) -> list[Findin
         for one in devices
     }
     lab = Lab(0, {one.key: one for one in everyone}, {_CARD.slug: CardRecord(_CARD, everyone)}, machines, {})
-    return detect(survey(lab, list(map(assess, devices, histories)), NOW))
+    return detect(build_context(lab, list(map(assess, devices, histories)), NOW))
 
 
 def _device(key: int, origin: Origin, figures: FigureTable, at: datetime) -> DeviceRecord:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.detectors import Trial, score
+from benchmarks.detectors import HELD_OUT_SEED, Scenario, score
 from benchmarks.detectors_lab import Fault, Recipe
 from gpuboard.figures import columns
 from gpuboard.findings import twins
@@ -15,13 +15,16 @@ from gpuboard.store import Store
 from tests.findings.labs import daily
 from tests.support.runs import make_result, store_runs
 
+# Apart from the seeds that the thresholds were chosen on, and from those of the published figures.
+FRESH_SEED = 2 * HELD_OUT_SEED
+
 
 @pytest.mark.parametrize(("shape", "labs"), [("one", 400), ("agent", 100)])
 @pytest.mark.parametrize(
     "fault", [Fault("slow_twin", 0.9), Fault("change", 0.95)], ids=lambda fault: fault.kind
 )
 def test_planted_faults_are_found_and_healthy_devices_left_alone(shape, labs, fault):
-    result = score(Trial("test", Recipe(shape), fault), range(labs))
+    result = score(Scenario("test", Recipe(shape), fault), range(FRESH_SEED, FRESH_SEED + labs))
     assert result.found >= 0.95 * labs
     assert result.false_per_100 <= 1
     assert result.repeats <= 0.02 * labs
@@ -67,7 +70,7 @@ def test_any_history_gives_findings_that_can_be_shown(tmp_path_factory, devices)
             store_runs(
                 store, daily(f"m{number // 2}", speeds, number * 9, device=str(number), driver=drivers)
             )
-        findings = Watcher(store).board().findings
+        findings = Watcher(store).current().findings
     assert len({finding.id for finding in findings}) == len(findings)
     for finding in findings:
         assert "nan" not in finding.summary

@@ -1,10 +1,16 @@
-"""Labs whose every run is one of the H100's reference runs, and so varies as a real card's runs do."""
+"""Labs whose every run is one of the H100's reference runs, and so varies as a real card's runs do.
+
+Those runs are of one device, so the variation between devices is synthetic.
+"""
 
 import json
+import math
 import random
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
+from benchmarks.detectors_lab import SPREAD
 from gpuboard import catalog
 from tests.findings.labs import found
 
@@ -13,13 +19,16 @@ REAL_RUNS = [run.to_json() for run in catalog.reference_runs() if "H100" in run.
 
 
 def history(machine, pick, speed=lambda day, result: 1):
+    device = pick.gauss(0, SPREAD * math.sqrt(0.75))
+    by_workload = defaultdict(lambda: math.exp(device + pick.gauss(0, SPREAD * math.sqrt(0.25))))
     for day in range(DAYS):
         run = json.loads(pick.choice(REAL_RUNS))
         at = datetime.now(UTC) - timedelta(days=DAYS - 1 - day)
         run |= {"id": str(uuid4()), "started_at": at.isoformat(), "machine": {"id": machine, "name": machine}}
         run["device"]["id"] = machine
         for result in run["results"]:
-            result["seconds"] = [seconds / speed(day, result) for seconds in result["seconds"]]
+            factor = by_workload[result["workload"]] * speed(day, result)
+            result["seconds"] = [seconds / factor for seconds in result["seconds"]]
         yield run
 
 

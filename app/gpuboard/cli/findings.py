@@ -19,9 +19,9 @@ def list_findings(
     from gpuboard.findings.watcher import Watcher
 
     with open_store() as store:
-        board = Watcher(store).board()
-    if findings := list(board.acknowledged) if acknowledged else board.open:
-        show_table(("Id", "Kind", "Summary"), [(one.id, one.kind, one.summary) for one in findings])
+        current = Watcher(store).current()
+    if findings := list(current.acknowledged) if acknowledged else current.open:
+        show_table(("Id", "Kind", "Summary"), [(one.id, one.kind.name, one.summary) for one in findings])
     else:
         say(f"There are no {'acknowledged' if acknowledged else 'open'} findings.")
 
@@ -37,6 +37,6 @@ def acknowledge(
     with open_store() as store:
         watcher = Watcher(store)
         # A mistyped id stops the command before anything has changed.
-        for finding in [watcher.board().find(finding_id) for finding_id in ids]:
+        for finding in [watcher.current().find(finding_id) for finding_id in ids]:
             watcher.acknowledge(finding.id, "the command line", note)
             say(f"Acknowledged: {finding.summary}")

@@ -25,10 +25,14 @@ def pick(table: Floats, rows: Indices) -> Floats:
     return table[rows, np.arange(table.shape[1])]
 
 
-def closed_up(table: Floats) -> tuple[Floats, Indices]:
-    """Each column with its gaps moved to the end, and the row that each element came from."""
-    rows = np.argsort(np.isnan(table), axis=0, kind="stable")
-    return np.take_along_axis(table, rows, axis=0), rows
+def closed_up(table: Floats) -> Floats:
+    """Each column with its gaps moved to the end."""
+    return np.take_along_axis(table, closed_up_rows(table), axis=0)
+
+
+def closed_up_rows(table: Floats) -> Indices:
+    """The row that each element of `closed_up` comes from."""
+    return np.argsort(np.isnan(table), axis=0, kind="stable")
 
 
 def means(table: Floats, weights: Floats) -> Floats:
@@ -38,17 +42,3 @@ def means(table: Floats, weights: Floats) -> Floats:
     totals = np.einsum("rs,sm->rm", np.where(there, table, 0), weights)
     shares = np.einsum("rs,sm->rm", there.astype(np.float64), weights)
     return np.asarray(totals / np.where(shares > 0, shares, np.nan))
-
-
-def noise(table: Floats, prior: float, prior_weight: float = 12) -> Floats:
-    """Each column's standard deviation, from successive differences so that steps do not count.
-
-    A few differences say little, so the estimate for a short column stays near `prior`.
-    """
-    differences = np.abs(np.diff(closed_up(table)[0], axis=0))
-    count = filled(differences)
-    # A step makes one large difference and a one-off two, which in a short column is nearly half of them.
-    rank = (0.4 * np.maximum(count - 3, 0)).astype(np.intp)
-    estimate = pick(np.sort(differences, axis=0), rank) / 0.742  # That quantile of |x - y| for unit normals.
-    ratio = np.minimum(np.fmax(estimate / prior, 0.25), 1 + count / prior_weight)
-    return np.asarray(prior * ratio ** (count / (count + prior_weight)))

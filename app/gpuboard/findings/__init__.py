@@ -1,1 +1,1 @@
-"""What in the lab needs a person. `assessment` reads one device's history; `detect` runs the detectors."""
+"""What in the lab needs a person. `assessment` reads one device's history, and `kinds` has the detectors."""

@@ -10,10 +10,11 @@ from gpuboard import catalog
 from gpuboard.figures.columns import Floats
 from gpuboard.findings import causes
 from gpuboard.findings.changepoints.events import Step, find_steps
-from gpuboard.findings.observations import Conditions, History, Mishap, RunRef
 from gpuboard.findings.outages import Outage, Schedule, outage_of, schedule_of
-from gpuboard.findings.rate_history import PERSISTENT_RUNS, Levels, Rates, rates_of
+from gpuboard.findings.rate_history import PERSISTENT_RUNS, RateHistory, RateLevels, rate_history
 from gpuboard.lab import DeviceRecord
+from gpuboard.store.findings import DeviceHistory
+from gpuboard.store.run_features import DRIVER, Conditions, RunRef, UnmeasuredCase
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,14 @@ class WrongAnswers:
     since: datetime
     last_arrived: RunRef
     latest: RunRef
-    mishaps: Sequence[Mishap]  # Of the latest run.
+    latest_cases: Sequence[UnmeasuredCase]
     cases_by_time: Mapping[datetime, int]
 
 
 @dataclass(frozen=True, eq=False)
 class Speed:
-    now: Levels
-    before_steps: Levels
+    now: RateLevels
+    before_steps: RateLevels
     steps: Sequence[Step]
     since: datetime
     latest: RunRef
@@ -45,7 +46,8 @@ class Assessment:
     speed: Speed | None
     outage: Outage | None
     wrong: WrongAnswers | None
-    activity: Floats  # A row a run: its Unix time, and how many cases it measured.
+    run_times: Floats  # In Unix seconds.
+    case_counts: Sequence[int]  # How many cases each of those runs measured.
 
     @property
     def subject(self) -> str:
@@ -59,37 +61,40 @@ class Assessment:
 
     @property
     def cases_by_time(self) -> dict[datetime, int]:
-        return {datetime.fromtimestamp(at, UTC): int(cases) for at, cases in self.activity.tolist()}
+        times = (datetime.fromtimestamp(at, UTC) for at in self.run_times.tolist())
+        return dict(zip(times, self.case_counts, strict=True))
 
 
-def assess(device: DeviceRecord, history: History) -> Assessment:
-    rates = rates_of(history.runs)
+def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
+    rates = rate_history(history.runs)
     return Assessment(
         device=device,
-        latest=history.runs[-1].run if history.runs else None,
+        latest=history.runs[-1].ref if history.runs else None,
         schedule=schedule_of(history.times),
         speed=_speed(device, rates) if rates else None,
         outage=outage_of(history.runs),
         wrong=_wrong_answers(history),
-        activity=np.array([(run.run.at.timestamp(), len(run.series)) for run in history.runs]).reshape(-1, 2),
+        run_times=np.array([run.ref.at.timestamp() for run in history.runs]),
+        case_counts=[len(run.series) for run in history.runs],
     )
 
 
-def _speed(device: DeviceRecord, rates: Rates) -> Speed:
+def _speed(device: DeviceRecord, rates: RateHistory) -> Speed:
     steps = find_steps(rates)
-    now = _without_impossible(device, rates.levels(slice(steps[-1].row if steps else 0, None)))
+    last_step = steps[-1].row if steps else 0
+    now = _without_impossible(device, rates.levels(start=last_step))
     return Speed(
         now=now,
-        before_steps=rates.levels(slice(steps[0].row)) if steps else now,
+        before_steps=rates.levels(stop=steps[0].row) if steps else now,
         steps=steps,
-        since=rates.runs[0].run.at,
-        latest=rates.runs[-1].run,
+        since=rates.runs[0].ref.at,
+        latest=rates.runs[-1].ref,
         conditions=causes.typical([run.conditions for run in rates.runs[-PERSISTENT_RUNS:]]),
-        driver=rates.runs[-1].versions.get(causes.DRIVER),
+        driver=rates.runs[-1].versions.get(DRIVER),
     )
 
 
-def _without_impossible(device: DeviceRecord, levels: Levels) -> Levels:
+def _without_impossible(device: DeviceRecord, levels: RateLevels) -> RateLevels:
     """A rate that the card cannot reach must not make its twins look slow."""
     impossible = {series for series, gap in device.gaps.items() if gap.verdict == "impossible"}
     if not impossible:
@@ -97,15 +102,15 @@ def _without_impossible(device: DeviceRecord, levels: Levels) -> Levels:
     return replace(levels, values=np.where([s in impossible for s in levels.series], np.nan, levels.values))
 
 
-def _wrong_answers(history: History) -> WrongAnswers | None:
+def _wrong_answers(history: DeviceHistory) -> WrongAnswers | None:
     if not history.wrong:
         return None
-    mishaps = [[mishap for mishap in run.mishaps if mishap.status == "wrong"] for run in history.wrong]
+    cases = [[case for case in run.unmeasured if case.status == "wrong"] for run in history.wrong]
     return WrongAnswers(
         run_count=history.wrong_count,
-        since=history.wrong[0].run.at,
-        last_arrived=max(run.run for run in history.wrong),
-        latest=history.wrong[-1].run,
-        mishaps=mishaps[-1],
-        cases_by_time={run.run.at: len(wrong) for run, wrong in zip(history.wrong, mishaps, strict=True)},
+        since=history.wrong[0].ref.at,
+        last_arrived=max(run.ref for run in history.wrong),
+        latest=history.wrong[-1].ref,
+        latest_cases=cases[-1],
+        cases_by_time={run.ref.at: len(wrong) for run, wrong in zip(history.wrong, cases, strict=True)},
     )

@@ -1,41 +1,45 @@
 """The sets of cases that one fault may touch, and the choice of the set that best explains what was seen."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from gpuagent.definitions import TRANSFERS
 from gpuboard import text
 from gpuboard.figures import Series
 from gpuboard.figures.columns import Floats
-from gpuboard.views.shown_rate import TRANSFERS, Task, in_order
+from gpuboard.tasks import Task, in_order
 
 # A healthy H100's uploads vary by 18% with its host's load, while a bad link loses half. In log ratio.
 LEAST_TRANSFER_EFFECT = 0.3
 # The smaller sizes measure the host as much as the card.
-TELLING_SIZES = 3
+LARGEST_SIZES = 3
+WHOLE_DEVICE = 0  # The place of the group that holds every case.
+# Other cases are named too if their effect is at least this share of the most prominent one.
+_SIMILAR_EFFECT = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Scope:
+class CaseGroup:
     name: str  # Empty for everything that the device runs.
     columns: frozenset[int]
 
 
 @dataclass(frozen=True, eq=False)
-class Scopes:
+class CaseGroups:
     series: tuple[Series, ...]
-    scopes: tuple[Scope, ...]  # The first holds every series.
-    members: Floats  # One row a series and one column a scope: 1 where it belongs.
-    least_effects: Floats  # One a scope.
-    ladders: tuple[list[int], ...]  # The columns that differ only in size, largest first.
+    all: tuple[CaseGroup, ...]
+    members: Floats  # One row a series and one column a group: 1 where it belongs.
+    least_effects: Floats  # One a group.
+    sweeps: tuple[list[int], ...]  # The columns that differ only in size, largest first.
 
 
-class Effect(NamedTuple):
+@dataclass(frozen=True)
+class Effect:
     """How far some cases are from where they should be."""
 
     log_ratio: float
@@ -45,37 +49,38 @@ class Effect(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def scopes_of(series: tuple[Series, ...]) -> Scopes:
+def group_cases(series: tuple[Series, ...]) -> CaseGroups:
     named: dict[tuple[int, str], set[int]] = defaultdict(set)
-    ladders = defaultdict(list)
+    sweeps = defaultdict(list)
     for column, one in enumerate(series):
         for rank, name in enumerate(_names(one)):
             named[rank, name].add(column)
-        ladders[replace(one, size=0)].append(column)
+        sweeps[replace(one, size=0)].append(column)
 
     workloads = {one.workload for one in series}
-    distinct = {frozenset(range(len(series))): text.workload(*workloads) if len(workloads) == 1 else ""}
+    name_of_all = text.workload(*workloads) if len(workloads) == 1 else ""
+    distinct = {frozenset(range(len(series))): name_of_all}
     for (_, name), columns in sorted(named.items()):
         distinct.setdefault(frozenset(columns), name)
     members = np.zeros((len(series), len(distinct)))
-    for index, members_of_scope in enumerate(distinct):
-        members[list(members_of_scope), index] = 1
-    return Scopes(
+    for index, group_columns in enumerate(distinct):
+        members[list(group_columns), index] = 1
+    return CaseGroups(
         series,
-        tuple(Scope(name, columns) for columns, name in distinct.items()),
+        tuple(CaseGroup(name, columns) for columns, name in distinct.items()),
         members,
         np.array([least_effect(series[column] for column in columns) for columns in distinct]),
-        tuple(sorted(ladder, key=lambda column: -series[column].size) for ladder in ladders.values()),
+        tuple(sorted(sweep, key=lambda column: -series[column].size) for sweep in sweeps.values()),
     )
 
 
 def least_effect(series: Iterable[Series]) -> float:
-    """What an effect on these cases alone must reach, beyond any detector's own bar."""
+    """What an effect on these cases alone must reach, beyond any detector's own threshold."""
     return LEAST_TRANSFER_EFFECT if all(one.workload in TRANSFERS for one in series) else 0
 
 
 def _names(series: Series) -> tuple[str, ...]:
-    """The scopes of one series, simplest name first."""
+    """The groups of one series, simplest name first."""
     title = text.workload(series.workload)
     backend = text.backend(series)
     return (
@@ -88,22 +93,22 @@ def _names(series: Series) -> tuple[str, ...]:
     )
 
 
-def prominence(scope: Scope, log_ratio: float) -> float:
-    """Highest for the widest scope whose effect is not diluted by cases that the fault leaves alone."""
-    return float(log_ratio**2 * len(scope.columns) ** 0.5)
+def prominence(group: CaseGroup, log_ratio: float) -> float:
+    """Highest for the widest group whose effect is not diluted by cases that the fault leaves alone."""
+    return float(log_ratio**2 * len(group.columns) ** 0.5)
 
 
-def explain(series: Sequence[Series], seen: Iterable[tuple[Scope, float]]) -> Effect:
+def explain(series: Sequence[Series], log_ratios: Mapping[CaseGroup, float]) -> Effect:
     """One effect from many overlapping ones: the most prominent, and those like it on other cases."""
-    chosen: list[tuple[Scope, float]] = []
-    covered: set[int] = set()
-    for scope, log_ratio in sorted(seen, key=lambda pair: -prominence(*pair)):
-        if covered.isdisjoint(scope.columns) and (not chosen or log_ratio / chosen[0][1] > 0.6):
-            chosen.append((scope, log_ratio))
-            covered |= scope.columns
-    mean = sum(log_ratio * len(scope.columns) for scope, log_ratio in chosen) / len(covered)
-    names = tuple(sorted(scope.name for scope, _ in chosen))
-    touched = [series[column] for column in sorted(chosen[0][0].columns)]
+    lead, *others = sorted(log_ratios, key=lambda group: -prominence(group, log_ratios[group]))
+    chosen, covered = [lead], set(lead.columns)
+    for group in others:
+        if covered.isdisjoint(group.columns) and log_ratios[group] / log_ratios[lead] > _SIMILAR_EFFECT:
+            chosen.append(group)
+            covered |= group.columns
+    mean = sum(log_ratios[group] * len(group.columns) for group in chosen) / len(covered)
+    names = tuple(sorted(group.name for group in chosen))
+    touched = [series[column] for column in sorted(lead.columns)]
     first = in_order(map(Task.of, touched))[0]
     example = max((one for one in touched if Task.of(one) == first), key=lambda one: one.size)
     return Effect(mean, names, frozenset(series[column].workload for column in covered), example)

@@ -2,15 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
+from gpuagent.definitions import TRANSFERS
 from gpuboard import text
 from gpuboard.findings.case_groups import Effect
-from gpuboard.findings.observations import Conditions, median_reading
-from gpuboard.views.shown_rate import TRANSFERS
+from gpuboard.store.run_features import DRIVER, OS, Conditions, median_reading
 
-DRIVER = "driver"
-OS = "OS"
 _TITLES = {
     "cublas": "cuBLAS",
     "cuda": "CUDA",
@@ -22,11 +21,17 @@ _TITLES = {
     "python": "Python",
     "scipy": "SciPy",
 }
+_CLEARLY_BELOW = 0.97
+_HOTTER_BY_C = 10
+# In how much larger a share of its cases a device must be held back. Sound cards often reach their power cap.
+_THROTTLING_MARGIN = 0.05
+_POWER_CAP_MARGIN = 0.4
 
 T = TypeVar("T")
 
 
-class Upgrade(NamedTuple):
+@dataclass(frozen=True)
+class Upgrade:
     """A change of version, in either direction."""
 
     component: str
@@ -34,8 +39,8 @@ class Upgrade(NamedTuple):
     new: str
 
     @property
-    def outcome(self) -> tuple[str, str]:
-        return self.component, self.new
+    def outcome(self) -> str:
+        return f"{self.component} {self.new}"
 
 
 def upgrades(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Upgrade, ...]:
@@ -54,13 +59,15 @@ def by_upgrade(items: Iterable[T], of: Callable[[T], Sequence[Upgrade]]) -> dict
     shared = Counter(upgrade.outcome for item in explained for upgrade in of(item))
     groups = defaultdict(list)
     for item in explained:
-        groups[" ".join(max((upgrade.outcome for upgrade in of(item)), key=shared.__getitem__))].append(item)
+        commonest = max(of(item), key=lambda upgrade: shared[upgrade.outcome])
+        groups[commonest.outcome].append(item)
     return groups
 
 
 def describe_upgrades(each: Sequence[Sequence[Upgrade]]) -> str:
     """The upgrades that all have in common: "the driver went from 570.1 to 580.9"."""
-    common = [u for u in each[0] if all(u.outcome in (other.outcome for other in one) for one in each)]
+    shared = set.intersection(*({upgrade.outcome for upgrade in one} for one in each))
+    common = [upgrade for upgrade in each[0] if upgrade.outcome in shared]
 
     def phrase(upgrade: Upgrade) -> str:
         olds = sorted({other.old for one in each for other in one if other.outcome == upgrade.outcome})
@@ -72,7 +79,8 @@ def describe_upgrades(each: Sequence[Sequence[Upgrade]]) -> str:
 
 
 def typical(conditions: Sequence[Conditions]) -> Conditions:
-    return Conditions(*map(median_reading, zip(*conditions, strict=True)))
+    fields = Conditions.__struct_fields__
+    return Conditions(**{name: median_reading(getattr(one, name) for one in conditions) for name in fields})
 
 
 def from_telemetry(now: Conditions, usual: Conditions, effect: Effect) -> str | None:
@@ -101,11 +109,11 @@ def _power_limit(now: Conditions, usual: Conditions) -> str | None:
 
 
 def _throttling(now: Conditions, usual: Conditions) -> str | None:
-    if _more_often(now.thermal, usual.thermal, 0.05):
+    if _more_often(now.thermal, usual.thermal, _THROTTLING_MARGIN):
         return "heat, as the card throttles" + (f" at {now.temperature:.0f} °C" if now.temperature else "")
-    if _more_often(now.braked, usual.braked, 0.05):
+    if _more_often(now.braked, usual.braked, _THROTTLING_MARGIN):
         return "the card's hardware brake, which points to its power supply or cooling"
-    if _more_often(now.power_capped, usual.power_capped, 0.4):
+    if _more_often(now.power_capped, usual.power_capped, _POWER_CAP_MARGIN):
         return f"the power cap, which it reaches in {now.power_capped:.0%} of cases"
     return None
 
@@ -114,14 +122,14 @@ def _clocks(now: Conditions, usual: Conditions) -> str | None:
     if _below(now.memory_clock, usual.memory_clock):
         return f"a memory clock of {now.memory_clock:.0f} MHz instead of {usual.memory_clock:.0f} MHz"
     if _below(now.clock, usual.clock):
-        hot = now.temperature and usual.temperature and now.temperature >= usual.temperature + 10
+        hot = now.temperature and usual.temperature and now.temperature >= usual.temperature + _HOTTER_BY_C
         clock = f"a clock of {now.clock:.0f} MHz instead of {usual.clock:.0f} MHz"
         return f"heat, with {clock} at {now.temperature:.0f} °C" if hot else clock
     return None
 
 
 def _below(reading: float | None, usual: float | None) -> bool:
-    return bool(reading and usual and reading < 0.97 * usual)
+    return bool(reading and usual and reading < _CLEARLY_BELOW * usual)
 
 
 def _more_often(share: float | None, usual: float | None, margin: float) -> bool:

@@ -7,13 +7,17 @@ from datetime import datetime
 
 from gpuboard import text
 from gpuboard.findings import slow_devices, twins
-from gpuboard.findings.assessment import Assessment
+from gpuboard.findings.assessment import Assessment, Speed
 from gpuboard.lab import Lab, MachineRecord
-from gpuboard.views.fleet import installed
+from gpuboard.placements import installed
+
+# The machine's other devices bear witness, so a device is missed sooner than a silent machine is.
+_VANISHED_AFTER = 2 / 3  # Of the longest silence that its schedule allows.
+_LEAST_MISSED_RUNS = 2
 
 
 @dataclass(frozen=True)
-class Survey:
+class Context:
     """Retired machines are in `assessed` alone."""
 
     lab: Lab
@@ -22,7 +26,7 @@ class Survey:
     present: Sequence[Assessment]
     vanished: Sequence[Assessment]
     by_machine: Mapping[str, Sequence[Assessment]]
-    comparisons: Mapping[str, slow_devices.Comparison]
+    comparisons: Mapping[str, slow_devices.TwinComparison]
 
     def machines(self, members: Iterable[Assessment]) -> list[MachineRecord]:
         found = {self.lab.machines[one.device.machine_id] for one in members}
@@ -44,43 +48,48 @@ class Survey:
         return f"{len(members):,} {noun} in {text.listed(machine.name for machine in self.machines(members))}"
 
 
-def survey(lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Survey | None = None) -> Survey:
+def build_context(
+    lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Context | None = None
+) -> Context:
     """Cards whose devices are as they were in `earlier` are not compared again."""
-    by_machine, by_card = defaultdict(list), defaultdict(list)
+    by_machine = defaultdict(list)
     for one in assessed:
         if not lab.machines[one.device.machine_id].retired:
             by_machine[one.device.machine_id].append(one)
 
     present: list[Assessment] = []
     vanished: list[Assessment] = []
-    for machine_id, housemates in by_machine.items():
+    for machine_id, neighbours in by_machine.items():
         in_place = installed(lab, machine_id)
-        for one in housemates:
+        for one in neighbours:
             if one.device in in_place:
-                (vanished if len(housemates) > 1 and _has_vanished(one, housemates) else present).append(one)
+                is_gone = len(neighbours) > 1 and _has_vanished(one, neighbours)
+                (vanished if is_gone else present).append(one)
+    by_card: dict[str, dict[Assessment, Speed]] = defaultdict(dict)
     for one in present:
         if one.speed:
-            by_card[one.device.card.slug].append(one)
+            by_card[one.device.card.slug][one] = one.speed
 
     comparisons = {}
-    for slug, members in by_card.items():
+    for slug, speeds in by_card.items():
         known = earlier.comparisons.get(slug) if earlier else None
-        fresh = known is not None and known.members == members
-        comparisons[slug] = (
-            known if known and fresh else slow_devices.compare(members, twins.reference_log_rates(lab, slug))
-        )
-    return Survey(lab, now, assessed, present, vanished, by_machine, comparisons)
+        if known and list(known.speeds) == list(speeds):
+            comparisons[slug] = known
+        else:
+            comparisons[slug] = slow_devices.compare(speeds, twins.reference_log_rates(lab, slug))
+    return Context(lab, now, assessed, present, vanished, by_machine, comparisons)
 
 
-def _has_vanished(one: Assessment, housemates: Sequence[Assessment]) -> bool:
+def _has_vanished(one: Assessment, neighbours: Sequence[Assessment]) -> bool:
     """Whether the machine has gone on reporting without this device for longer than its schedule allows."""
     if one.schedule is None or one.speed is None:
         return False
     last = one.device.last_run_at
-    overdue = last + one.schedule.patience * 2 / 3
+    overdue = last + one.schedule.max_silence * _VANISHED_AFTER
+    next_round = (last + one.schedule.usual_gap / 2).timestamp()
     return any(
         other.latest
         and other.latest.at > overdue
-        and (other.activity[:, 0] > (last + one.schedule.usual_gap / 2).timestamp()).sum() >= 2
-        for other in housemates
+        and (other.run_times > next_round).sum() >= _LEAST_MISSED_RUNS
+        for other in neighbours
     )

@@ -2,25 +2,37 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise, takewhile
 from typing import Literal
 
-from gpuboard.figures import Series
+from msgspec.structs import replace
+
+from gpuagent.definitions import ResultKey
 from gpuboard.findings import causes
 from gpuboard.findings.causes import Upgrade
-from gpuboard.findings.observations import Mishap, Observation, RunRef
+from gpuboard.store.run_features import RunFeatures, RunRef, UnmeasuredCase
 
-WEEKS = timedelta(days=14)
-_SITTING = timedelta(minutes=4)
-_LEAST_PATIENCE = timedelta(hours=6)
+_RECENT_TIME = timedelta(days=14)
+_RECENT_RUNS = 5
+_LONG_SKIPPED = timedelta(days=14)
+# What makes a schedule: enough gaps between runs, which are either regular or span some time.
+_BACK_TO_BACK = timedelta(minutes=4)
+_LEAST_GAPS = 3
+_REGULAR_RATIO = 1.5  # Of the longest gap to the usual one.
+_LEAST_IRREGULAR_SPAN = timedelta(days=1.5)
+_GAPS_TO_IGNORE_LONGEST = 12
+# The silence that it allows.
+_USUAL_GAPS_ALLOWED = 3.5
+_LONGEST_GAPS_ALLOWED = 3
+_LEAST_SILENCE = timedelta(hours=6)
 
 
 @dataclass(frozen=True)
 class Schedule:
     usual_gap: timedelta
-    patience: timedelta  # The silence after which something is wrong.
+    max_silence: timedelta  # The silence after which something is wrong.
 
 
 @dataclass(frozen=True)
@@ -30,84 +42,93 @@ class Outage:
     since: datetime
     latest: RunRef
     reason: str | None = None
-    cases: tuple[Series, ...] = ()
+    cases: tuple[ResultKey, ...] = ()
     upgrades: tuple[Upgrade, ...] = ()
+
+
+@dataclass
+class _FailingCase:
+    last_failure: UnmeasuredCase
+    runs: list[RunFeatures] = field(default_factory=list)  # Newest first, back to where it last ran.
 
 
 def schedule_of(times: Sequence[datetime]) -> Schedule | None:
     """None for a device that is measured by hand now and then."""
-    gaps = sorted(gap for earlier, later in pairwise(times) if (gap := later - earlier) > _SITTING)
-    if len(gaps) < 3:
+    gaps = sorted(gap for earlier, later in pairwise(times) if (gap := later - earlier) > _BACK_TO_BACK)
+    if len(gaps) < _LEAST_GAPS:
         return None
     usual = statistics.median_low(gaps)
     # Nights and weekends are part of a schedule. One long outage is not.
-    longest = gaps[-2] if len(gaps) >= 12 else gaps[-1]
-    like_clockwork = len(gaps) >= 4 and longest < 1.5 * usual
-    if not like_clockwork and sum(gaps[:-1], timedelta()) < timedelta(days=1.5):
+    longest = gaps[-2] if len(gaps) >= _GAPS_TO_IGNORE_LONGEST else gaps[-1]
+    is_regular = len(gaps) > _LEAST_GAPS and longest < _REGULAR_RATIO * usual
+    if not is_regular and sum(gaps[:-1], timedelta()) < _LEAST_IRREGULAR_SPAN:
         return None
-    return Schedule(usual, max(3.5 * usual, 3 * longest, _LEAST_PATIENCE))
+    return Schedule(usual, max(_USUAL_GAPS_ALLOWED * usual, _LONGEST_GAPS_ALLOWED * longest, _LEAST_SILENCE))
 
 
-def outage_of(runs: Sequence[Observation]) -> Outage | None:
+def outage_of(runs: Sequence[RunFeatures]) -> Outage | None:
     return (_unreachable(runs) or _crashing(runs) or _skipped(runs)) if runs else None
 
 
-def _unreachable(runs: Sequence[Observation]) -> Outage | None:
+def _unreachable(runs: Sequence[RunFeatures]) -> Outage | None:
     streak = list(takewhile(lambda run: run.unreachable and not run.series, reversed(runs)))
     good = next((run for run in reversed(runs) if run.series), None)
     if not streak or good is None:
         return None
-    upgrades = causes.upgrades(good.versions, streak[-1].versions)
-    return Outage(
-        "unreachable", good.run, streak[-1].run.at, streak[0].run, streak[0].unreachable, (), upgrades
-    )
+    latest, first = streak[0], streak[-1]
+    upgrades = causes.upgrades(good.versions, first.versions)
+    return Outage("unreachable", good.ref, first.ref.at, latest.ref, latest.unreachable, upgrades=upgrades)
 
 
-def _crashing(runs: Sequence[Observation]) -> Outage | None:
+def _crashing(runs: Sequence[RunFeatures]) -> Outage | None:
     """Cases that failed at their last two tries. One try is enough after an upgrade, or if nothing ran."""
-    failures: dict[tuple[object, ...], list[tuple[Observation, Mishap]]] = {}
-    good: dict[tuple[object, ...], Observation] = {}
-    if not any(mishap.status == "failed" for run in runs for mishap in run.mishaps):
+    if not any(case.status == "failed" for run in runs for case in run.unmeasured):
         return None
+    failing: dict[ResultKey, _FailingCase] = {}
+    last_good: dict[ResultKey, RunFeatures] = {}
     seen_layouts = set()
     for run in reversed(runs):
         if id(run.series) not in seen_layouts:
             seen_layouts.add(id(run.series))
-            good = dict.fromkeys(map(_case, run.series), run) | good
-        for mishap in run.mishaps:
-            if mishap.status == "failed" and _case(mishap.series) not in good:
-                failures.setdefault(_case(mishap.series), []).append((run, mishap))
+            last_good = dict.fromkeys(map(_case, run.series), run) | last_good
+        for result in run.unmeasured:
+            if result.status == "failed" and _case(result.key) not in last_good:
+                failing.setdefault(_case(result.key), _FailingCase(result)).runs.append(run)
 
     # A case that is no longer tried stops counting.
-    recent = min(runs[-5:][0].run.at, runs[-1].run.at - WEEKS)
+    recent = min(runs[-_RECENT_RUNS:][0].ref.at, runs[-1].ref.at - _RECENT_TIME)
     broken = [
-        (good[case], tries)
-        for case, tries in failures.items()
-        if case in good and tries[0][0].run.at >= recent and _is_no_accident(good[case], tries)
+        case
+        for case, tries in failing.items()
+        if case in last_good
+        and tries.runs[0].ref.at >= recent
+        and _is_no_accident(last_good[case], tries.runs)
     ]
     if not broken:
         return None
-    last_good, tries = max(broken, key=lambda pair: pair[0].run.at)
-    (latest, mishap), (first, _) = tries[0], tries[-1]
-    cases = tuple(tries[0][1].series for _, tries in broken)
-    upgrades = causes.upgrades(last_good.versions, first.versions)
-    return Outage("crashing", last_good.run, first.run.at, latest.run, mishap.reason, cases, upgrades)
+    newest = max(broken, key=lambda case: last_good[case].ref.at)
+    good, tries = last_good[newest], failing[newest]
+    latest, first = tries.runs[0], tries.runs[-1]
+    cases = tuple(failing[case].last_failure.key for case in broken)
+    upgrades = causes.upgrades(good.versions, first.versions)
+    return Outage("crashing", good.ref, first.ref.at, latest.ref, tries.last_failure.reason, cases, upgrades)
 
 
-def _case(series: Series) -> tuple[object, ...]:
+def _case(key: ResultKey) -> ResultKey:
     # A case that crashes early may not know its implementation, and a new version is still the same case.
-    return series.workload, series.precision, series.size, series.backend
+    return replace(ResultKey(**key.key_fields()), version=0, implementation="")
 
 
-def _is_no_accident(good: Observation, tries: Sequence[tuple[Observation, Mishap]]) -> bool:
-    run = tries[0][0]
-    return len(tries) >= 2 or not run.series or bool(causes.upgrades(good.versions, run.versions))
+def _is_no_accident(good: RunFeatures, failed: Sequence[RunFeatures]) -> bool:
+    latest = failed[0]
+    return len(failed) > 1 or not latest.series or bool(causes.upgrades(good.versions, latest.versions))
 
 
-def _skipped(runs: Sequence[Observation]) -> Outage | None:
+def _skipped(runs: Sequence[RunFeatures]) -> Outage | None:
     streak = list(takewhile(lambda run: not run.series, reversed(runs)))
-    skips = [run for run in streak if run.mishaps and all(m.status == "skipped" for m in run.mishaps)]
-    if len(skips) < 2 or skips[0].run.at - skips[-1].run.at < WEEKS:
+    skips = [run for run in streak if {case.status for case in run.unmeasured} == {"skipped"}]
+    if not skips or skips[0].ref.at - skips[-1].ref.at < _LONG_SKIPPED:
         return None
-    good = runs[-len(streak) - 1].run if len(streak) < len(runs) else None
-    return Outage("skipped", good, skips[-1].run.at, skips[0].run, skips[0].mishaps[0].reason)
+    latest, first = skips[0], skips[-1]
+    good = runs[-len(streak) - 1].ref if len(streak) < len(runs) else None
+    return Outage("skipped", good, first.ref.at, latest.ref, latest.unmeasured[0].reason)

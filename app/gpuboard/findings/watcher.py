@@ -14,29 +14,30 @@ from typing import Self
 
 from gpuboard.errors import Problem
 from gpuboard.findings.assessment import Assessment, assess
-from gpuboard.findings.context import Survey, survey
-from gpuboard.findings.detectors import detect
-from gpuboard.findings.finding import Acknowledgement, Finding
+from gpuboard.findings.context import Context, build_context
+from gpuboard.findings.finding import Finding
+from gpuboard.findings.kinds import detect
 from gpuboard.lab import DeviceRecord, Lab
 from gpuboard.store import Store, findings
 from gpuboard.store.database import OUTAGES
+from gpuboard.store.findings import Acknowledgement
 
 logger = logging.getLogger(__name__)
 
 # Up to this many devices, even a page that only mentions findings waits for the latest.
 SMALL_LAB = 200
 # Silence grows without any run arriving.
-_SHELF_LIFE = timedelta(seconds=10)
+_MAX_AGE = timedelta(seconds=10)
 _PAUSE_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 30.0
 _PAUSE_PER_SECOND_OF_WORK = 30
 
 
 @dataclass(frozen=True)
-class Board:
+class CurrentFindings:
     """Every finding at one moment, gravest first."""
 
-    survey: Survey
+    context: Context
     findings: Sequence[Finding]
     acknowledged: Mapping[Finding, Acknowledgement]
 
@@ -59,43 +60,42 @@ class Watcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._assessed: dict[int, Assessment] = {}
-        self._board: Board | None = None
+        self._current: CurrentFindings | None = None
         self._working = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="findings", daemon=True)
 
-    def board(self) -> Board:
+    def current(self) -> CurrentFindings:
         """Takes in every run that was stored before the call."""
         with self._working:
-            lab, now, board = self._store.lab(), datetime.now(UTC), self._board
-            if board is None or board.survey.lab is not lab or now - board.survey.now > _SHELF_LIFE:
-                board = self._board = self._work_out(lab, now)
-            return board
+            lab, now, current = self._store.lab(), datetime.now(UTC), self._current
+            if current is None or current.context.lab is not lab or now - current.context.now > _MAX_AGE:
+                current = self._current = self._work_out(lab, now)
+            return current
 
     def open_findings(self, lab: Lab, machine_id: str | None = None) -> list[Finding] | None:
         """For pages about something else. A large lab's are a moment old, and None just after a start."""
-        board = self.board() if len(lab.devices) <= SMALL_LAB else self._board
-        if board is None:
+        current = self.current() if len(lab.devices) <= SMALL_LAB else self._current
+        if current is None:
             return None
-        return [finding for finding in board.open if machine_id is None or finding.concerns(machine_id)]
+        return [finding for finding in current.open if machine_id is None or finding.concerns(machine_id)]
 
-    def acknowledge(self, finding_id: str, by: str, note: str | None) -> Board:
-        board = self.board()
-        if (finding := board.find(finding_id)) not in board.acknowledged:
-            findings.acknowledge(self._store, finding, by, note)
-        return self.board()
+    def acknowledge(self, finding_id: str, by: str, note: str | None) -> CurrentFindings:
+        current = self.current()
+        if (finding := current.find(finding_id)) not in current.acknowledged:
+            findings.acknowledge(self._store, finding.kind.name, finding.episodes, by, note)
+        return self.current()
 
-    def _work_out(self, lab: Lab, now: datetime) -> Board:
+    def _work_out(self, lab: Lab, now: datetime) -> CurrentFindings:
         measured = [device for device in lab.devices.values() if device.origin == "measured"]
         assessed = [self._assessment(device) for device in measured]
         self._assessed = {one.device.key: one for one in assessed}
         with self._store.database.read() as db:
             given = findings.read_acknowledgements(db)
-        surveyed = survey(lab, assessed, now, self._board.survey if self._board else None)
-        found = detect(surveyed)
-        return Board(
-            surveyed, found, {one: covering for one in found if (covering := one.acknowledgement(given))}
-        )
+        context = build_context(lab, assessed, now, self._current.context if self._current else None)
+        found = detect(context)
+        acknowledged = {one: covering for one in found if (covering := one.acknowledgement(given))}
+        return CurrentFindings(context, found, acknowledged)
 
     def _assessment(self, device: DeviceRecord) -> Assessment:
         known = self._assessed.get(device.key)
@@ -113,7 +113,7 @@ class Watcher:
         while not self._stopping.wait(pause):
             started = time.thread_time()
             try:
-                self.board()
+                self.current()
             except (Problem, *OUTAGES) as error:
                 logger.debug("Findings will be worked out later: %s", error)
             except Exception:

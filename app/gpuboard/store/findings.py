@@ -1,15 +1,14 @@
 """The queries behind findings: one device's history, and acknowledgements."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column, select
 
-from gpuboard.findings.causes import DRIVER, OS
-from gpuboard.findings.finding import Acknowledgement, Acknowledgements, Finding
-from gpuboard.findings.observations import History, Observation, RunRef
 from gpuboard.store import Change, Store, run_features
+from gpuboard.store.run_features import DRIVER, OS, RunFeatures, RunRef
 from gpuboard.store.tables import acknowledgements, runs
 
 # A history is its newest runs and then one a day, so that hourly runs do not push a fault out of sight.
@@ -25,12 +24,12 @@ _LISTING = (
     .order_by(runs.c.started_at.desc(), runs.c.id.desc())
     .limit(_LISTED_RUNS)
 )
-_OBSERVED = runs.c["seq", "id", "started_at", "driver", "os", "software", "digest"]
-_CHOSEN = select(*_OBSERVED).where(runs.c.seq.in_(bindparam("seqs", expanding=True)))
+_FEATURES = runs.c["seq", "id", "started_at", "driver", "os", "software", "digest"]
+_CHOSEN = select(*_FEATURES).where(runs.c.seq.in_(bindparam("seqs", expanding=True)))
 # A partial index is used only where its condition is spelled out, not bound.
 _IS_WRONG = runs.c.wrong > literal_column("0")
 _WRONG = (
-    select(*_OBSERVED, func.count().over().label("total"))
+    select(*_FEATURES, func.count().over().label("total"))
     .where(*_OF_DEVICE, _IS_WRONG)
     .order_by(runs.c.seq.desc())
     .limit(_WRONG_RUNS)
@@ -42,42 +41,67 @@ _ACKNOWLEDGED = (
 )
 
 
-def history(db: Connection, device: int) -> History:
+@dataclass(frozen=True)
+class DeviceHistory:
+    """Each list is oldest first, and none holds a retracted or imported run."""
+
+    runs: Sequence[RunFeatures]  # A sample of a long history. Runs of `gpuagent check` are not in it.
+    times: Sequence[datetime]  # Of recent runs, sampled or not.
+    wrong: Sequence[RunFeatures] = ()  # The runs with a wrong answer that arrived last.
+    wrong_count: int = 0
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An acknowledgement covers the episodes of its subject that had opened by its `through` run."""
+
+    subject: str
+    opened: int  # A run's `seq`, or 0 if one acknowledgement settles the subject for good.
+    through: RunRef
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    through: int
+    at: datetime
+    by: str
+    note: str | None
+
+
+Acknowledgements = Mapping[tuple[str, str], Acknowledgement]  # The furthest for each kind and subject.
+
+
+def history(db: Connection, device: int) -> DeviceHistory:
     listing = db.execute(_LISTING, {"device": device}).all()
     wrong = db.execute(_WRONG, {"device": device}).all()
-    return History(
-        runs=_observations(db.execute(_CHOSEN, {"seqs": _sample(listing)}).all()),
-        times=[started_at for _, started_at, _ in reversed(listing)],
-        wrong=_observations(wrong),
+    return DeviceHistory(
+        runs=_features(db.execute(_CHOSEN, {"seqs": _sample(listing)}).all()),
+        times=[row.started_at for row in reversed(listing)],
+        wrong=_features(wrong),
         wrong_count=wrong[0].total if wrong else 0,
     )
 
 
 def _sample(newest_first: Sequence[Row[*tuple[Any, ...]]]) -> list[int]:
     """The newest runs, the fullest run of each earlier day, and the last one that measured anything."""
-    fullest: dict[object, tuple[int, int]] = {}
-    for seq, started_at, measured in newest_first[NEWEST_RUNS:]:
-        day = started_at.date()
+    fullest: dict[date, Row[*tuple[Any, ...]]] = {}
+    for row in newest_first[NEWEST_RUNS:]:
+        day = row.started_at.date()
         if day not in fullest and len(fullest) == EARLIER_DAYS:
             break
-        if day not in fullest or measured >= fullest[day][1]:
-            fullest[day] = seq, measured
-    last_good = next(([row.seq] for row in newest_first if row.measured), [])
-    return [
-        *(row.seq for row in newest_first[:NEWEST_RUNS]),
-        *(seq for seq, _ in fullest.values()),
-        *last_good,
-    ]
+        if day not in fullest or row.measured >= fullest[day].measured:
+            fullest[day] = row
+    last_good = next(([row] for row in newest_first if row.measured), [])
+    return [row.seq for row in (*newest_first[:NEWEST_RUNS], *fullest.values(), *last_good)]
 
 
-def _observations(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Observation]:
-    observations = []
-    for seq, run_id, started_at, driver, os, software, packed, *_ in rows:
-        versions = {
-            name: version for name, version in (software | {DRIVER: driver, OS: os}).items() if version
-        }
-        observations.append(run_features.unpack(packed, RunRef(seq, run_id, started_at), versions))
-    return sorted(observations, key=lambda observation: (observation.run.at, observation.run.id))
+def _features(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[RunFeatures]:
+    features = []
+    for row in rows:
+        named = row.software | {DRIVER: row.driver, OS: row.os}
+        versions = {name: version for name, version in named.items() if version}
+        features.append(run_features.unpack(row.digest, RunRef(row.seq, row.id, row.started_at), versions))
+    return sorted(features, key=lambda run: (run.ref.at, run.ref.id))
 
 
 def read_acknowledgements(db: Connection) -> Acknowledgements:
@@ -97,10 +121,8 @@ def carry_acknowledgements(change: Change, old_card: str, new_card: str) -> None
             change.db.execute(insert(acknowledgements), row._asdict() | {"subject": subject})
 
 
-def acknowledge(store: Store, finding: Finding, by: str, note: str | None) -> None:
-    shared = {"kind": finding.kind, "at": datetime.now(UTC), "by": by, "note": note}
-    rows = [
-        shared | {"subject": episode.subject, "run_id": episode.through.id} for episode in finding.episodes
-    ]
+def acknowledge(store: Store, kind: str, episodes: Iterable[Episode], by: str, note: str | None) -> None:
+    shared = {"kind": kind, "at": datetime.now(UTC), "by": by, "note": note}
+    rows = [shared | {"subject": episode.subject, "run_id": episode.through.id} for episode in episodes]
     with store.change() as change:
         change.db.execute(insert(acknowledgements), rows)

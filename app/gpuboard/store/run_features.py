@@ -1,29 +1,79 @@
-"""A run boiled down to what the detectors read, so that a device's history loads in a millisecond or two."""
+"""A run reduced to what the detectors read, so that a device's history loads in a millisecond or two."""
 
 import math
-from collections.abc import Iterable, Mapping
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
+from uuid import UUID
 
 import msgspec
-import orjson
 from isal import isal_zlib as zlib
-from msgspec.structs import astuple
 
 from gpuagent import report
-from gpuagent.definitions import DIAGNOSTICS
+from gpuagent.definitions import DIAGNOSTICS, ResultKey
 from gpuboard.figures import Series
-from gpuboard.findings.observations import (
-    MAX_SERIES,
-    Conditions,
-    Mishap,
-    Observation,
-    RunRef,
-    median_reading,
-)
 
+# A default run has about a hundred cases. The limit bounds the work that any run can cause.
+MAX_SERIES = 300
+DRIVER = "driver"
+OS = "OS"
 # These say that something other than the device set the rate. Heat is the device's own, so it stays in.
 _DISTURBED = frozenset({"contended", "cpu_busy", "on_battery"})
 _REASON_LENGTH = 500
+
+
+class RunRef(msgspec.Struct, frozen=True, order=True):
+    seq: int  # Rises with arrival, whenever the run was measured.
+    id: UUID
+    at: datetime
+
+
+class Conditions(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What telemetry says of a whole run. The throttle fields are shares of its cases."""
+
+    power_limit: float | None = None
+    default_power_limit: float | None = None
+    clock: float | None = None
+    memory_clock: float | None = None
+    temperature: float | None = None
+    thermal: float | None = None
+    braked: float | None = None
+    power_capped: float | None = None
+    link_width: float | None = None
+    max_link_width: float | None = None
+    link_generation: float | None = None
+
+
+UNKNOWN_CONDITIONS = Conditions()
+
+
+class UnmeasuredCase(msgspec.Struct, frozen=True):
+    key: ResultKey
+    status: report.Status
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunFeatures:
+    ref: RunRef
+    versions: Mapping[str, str]  # Of the driver, the OS, the agent and its libraries.
+    series: tuple[Series, ...]  # The cases that ran and gave the right answer.
+    log_rates: list[float | None]  # None where the measurement was disturbed.
+    unmeasured: Sequence[UnmeasuredCase] = ()
+    unreachable: str | None = None
+    conditions: Conditions = UNKNOWN_CONDITIONS
+
+
+class _PackedFeatures(msgspec.Struct):
+    """What `runs.digest` holds. A change here needs a new version of the derived data."""
+
+    keys: msgspec.Raw  # A list of ResultKey, left encoded so that it can be looked up in a cache.
+    log_rates: list[float | None]
+    unmeasured: list[UnmeasuredCase]
+    unreachable: str | None
+    conditions: Conditions
 
 
 def counts(run: report.Run) -> tuple[int | None, int]:
@@ -36,43 +86,40 @@ def counts(run: report.Run) -> tuple[int | None, int]:
 
 def pack(run: report.Run) -> bytes:
     measured = _measured(run)[:MAX_SERIES]
-    unmeasured = [result for result in run.results if result.status != "ok" and result.checked]
-    mishaps = [
-        (astuple(result.key), status, (result.reason or "")[:_REASON_LENGTH])
+    gravest_first = [
+        UnmeasuredCase(result.key, result.status, (result.reason or "")[:_REASON_LENGTH])
         for status in ("wrong", "failed", "skipped")
-        for result in unmeasured
-        if result.status == status
-    ][:MAX_SERIES]
-    fields = (
-        orjson.dumps([astuple(result.key) for result in measured]).decode(),
-        [_log_rate(result) for result in measured],
-        mishaps,
-        run.device.unreachable,
-        tuple(_conditions(run.device, measured)),
+        for result in run.results
+        if result.checked and result.status == status
+    ]
+    packed = _PackedFeatures(
+        keys=msgspec.Raw(msgspec.msgpack.encode([result.key for result in measured])),
+        log_rates=[_log_rate(result) for result in measured],
+        unmeasured=gravest_first[:MAX_SERIES],
+        unreachable=run.device.unreachable,
+        conditions=_conditions(run.device, measured),
     )
-    return zlib.compress(orjson.dumps(fields), 1)
+    return zlib.compress(msgspec.msgpack.encode(packed), 1)
 
 
-def unpack(digest: bytes, run: RunRef, versions: Mapping[str, str]) -> Observation:
-    keys, log_rates, mishaps, unreachable, conditions = orjson.loads(zlib.decompress(digest))
-    return Observation(
-        run,
-        versions,
-        _series(keys),
-        log_rates,
-        tuple(
-            Mishap(msgspec.convert([*key, "measured"], Series), status, reason)
-            for key, status, reason in mishaps
-        ),
-        unreachable,
-        Conditions(*conditions),
+def unpack(digest: bytes, ref: RunRef, versions: Mapping[str, str]) -> RunFeatures:
+    packed = msgspec.msgpack.decode(zlib.decompress(digest), type=_PackedFeatures)
+    series = _series(bytes(packed.keys))
+    return RunFeatures(
+        ref, versions, series, packed.log_rates, packed.unmeasured, packed.unreachable, packed.conditions
     )
+
+
+def median_reading(readings: Iterable[float | None]) -> float | None:
+    """The middle one of the readings that were taken."""
+    taken = [reading for reading in readings if reading is not None]
+    return statistics.median_high(taken) if taken else None
 
 
 @lru_cache(maxsize=128)
-def _series(keys: str) -> tuple[Series, ...]:
+def _series(keys: bytes) -> tuple[Series, ...]:
     # Nearly all runs in a lab list the same cases, and so share one tuple.
-    return tuple(msgspec.convert([*key, "measured"], Series) for key in orjson.loads(keys))
+    return tuple(Series.of(key, "measured") for key in msgspec.msgpack.decode(keys, type=list[ResultKey]))
 
 
 def _measured(run: report.Run) -> list[report.Result]:

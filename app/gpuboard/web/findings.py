@@ -1,5 +1,6 @@
 """The findings page."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle
@@ -10,11 +11,13 @@ from fastapi.responses import RedirectResponse
 from pydantic import Field
 
 from gpuagent.report import MAX_REASON_LENGTH
-from gpuboard.api.findings import CurrentWatcher, FindingFilter
-from gpuboard.findings.finding import CASES, TITLES, Evidence, Finding, Point
-from gpuboard.findings.watcher import Board
-from gpuboard.http.auth import Admin, reader
-from gpuboard.text import counted, listing
+from gpuboard.findings.evidence import CASES, Evidence, EvidencePoint
+from gpuboard.findings.finding import Finding
+from gpuboard.findings.kinds import KINDS
+from gpuboard.findings.watcher import CurrentFindings
+from gpuboard.http.auth import Admin, CurrentWatcher, reader
+from gpuboard.http.finding_filter import FindingFilter
+from gpuboard.text import counted, listing, plural
 from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, bar_chart, line_chart
 from gpuboard.web.colours import NEUTRAL, card_colour
 from gpuboard.web.rendering import render
@@ -32,20 +35,20 @@ class PageParameters(FindingFilter):
 def findings_page(
     request: Request, watcher: CurrentWatcher, query: Annotated[PageParameters, Query()]
 ) -> Response:
-    board = watcher.board()
-    passing = query.select(board)
+    current = watcher.current()
+    passing = query.select(current)
     # Acknowledging shortens the list, perhaps to before the page that was open.
-    page = min(query.page, max(1, -(-len(passing) // PAGE_SIZE)))
+    page = min(query.page, max(1, math.ceil(len(passing) / PAGE_SIZE)))
     shown = passing[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
-    counts = Counter(finding.kind for finding in query.model_copy(update={"kind": []}).select(board))
+    counts = Counter(finding.kind for finding in query.model_copy(update={"kind": []}).select(current))
     return _render(
         request,
-        board,
+        current,
         shown,
-        answer=_answer(board, passing, query),
+        answer=_answer(current, passing, query),
         query=query,
         counts=counts,
-        titles=TITLES,
+        looks_for=listing(kind.looks_for for kind in KINDS.values()),
         page=page,
         more=len(passing) > page * PAGE_SIZE,
     )
@@ -53,8 +56,8 @@ def findings_page(
 
 @router.get("/findings/{finding_id}")
 def finding_page(request: Request, watcher: CurrentWatcher, finding_id: str) -> Response:
-    board = watcher.board()
-    return _render(request, board, [board.find(finding_id)], query=None)
+    current = watcher.current()
+    return _render(request, current, [current.find(finding_id)], query=None)
 
 
 @router.post("/findings/{finding_id}/acknowledge")
@@ -68,29 +71,31 @@ def acknowledge(
     return RedirectResponse("/findings", 303)
 
 
-def _render(request: Request, board: Board, shown: Sequence[Finding], **context: object) -> Response:
+def _render(
+    request: Request, current: CurrentFindings, shown: Sequence[Finding], **context: object
+) -> Response:
     token = request.state.token
     return render(
         request,
         "findings.html",
         200,
-        entries=[(finding, _chart(finding), board.acknowledged.get(finding)) for finding in shown],
-        acknowledged_count=len(board.acknowledged),
-        has_machines=bool(board.survey.lab.fleet),
+        entries=[(finding, _chart(finding), current.acknowledged.get(finding)) for finding in shown],
+        acknowledged_count=len(current.acknowledged),
+        has_machines=bool(current.context.lab.fleet),
         may_acknowledge=token is not None and token.scope == "admin",
         **context,
     )
 
 
-def _answer(board: Board, findings: Sequence[Finding], query: FindingFilter) -> str:
-    fleet = board.survey.lab.fleet
+def _answer(current: CurrentFindings, findings: Sequence[Finding], query: FindingFilter) -> str:
+    fleet = current.context.lab.fleet
     if query.acknowledged:
         return f"{counted(len(findings), 'finding')} acknowledged and not yet cleared."
     if findings:
         machines = len({machine for finding in findings for machine in finding.machines})
-        kinds = Counter(finding.title for finding in findings)
+        kinds = Counter(finding.kind.title for finding in findings)
         parts = listing(counted(count, title) for title, count in kinds.items())
-        return f"{counted(machines, 'machine')} {'needs' if machines == 1 else 'need'} attention: {parts}."
+        return f"{counted(machines, 'machine')} {plural(machines, 'needs', 'need')} attention: {parts}."
     if query.kind or query.machine or query.card:
         return "No open finding matches."
     return (
@@ -122,6 +127,6 @@ def _axis(evidence: Evidence) -> Axis:
     return Axis(evidence.unit, ticks=whole_numbers, from_zero=True)
 
 
-def _bar(point: Point) -> Bar:
+def _bar(point: EvidencePoint) -> Bar:
     colour = card_colour(point.card) if point.at_fault else NEUTRAL
     return Bar(point.name, point.value, f"{point.value:.1f}%", colour, point.origin)

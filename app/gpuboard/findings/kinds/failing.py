@@ -1,0 +1,72 @@
+"""A device has stopped giving results. Those that stopped at one upgrade, or in one machine, go together."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from gpuboard import text
+from gpuboard.findings import causes
+from gpuboard.findings.assessment import Assessment
+from gpuboard.findings.context import Context
+from gpuboard.findings.evidence import EvidenceMark, cases_measured
+from gpuboard.findings.finding import Finding, FindingKind
+from gpuboard.findings.outages import Outage
+from gpuboard.store.findings import Episode
+
+
+def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
+    outages = {one: one.outage for one in context.present if one.outage}
+    for one in context.vanished:
+        if one.latest:
+            outages[one] = Outage("vanished", last_good=one.latest, since=one.latest.at, latest=one.latest)
+
+    groups: dict[str, dict[Assessment, Outage]] = defaultdict(dict)
+    for upgrade, members in causes.by_upgrade(outages, lambda one: outages[one].upgrades).items():
+        for one in members:
+            groups[f"{outages[one].mode} after {upgrade}"][one] = outages[one]
+    for one, outage in outages.items():
+        if not outage.upgrades:
+            groups[f"{outage.mode} in {one.device.machine_id}"][one] = outage
+    return (_finding(kind, context, key, group) for key, group in groups.items())
+
+
+def _finding(kind: FindingKind, context: Context, key: str, outages: Mapping[Assessment, Outage]) -> Finding:
+    members = list(outages)
+    first = min(outages.values(), key=lambda outage: outage.since)
+    statement = f"{context.subject(members)} {text.plural(len(members), 'has', 'have')} {_describe(first)}"
+    if upgrades := causes.describe_upgrades([outage.upgrades for outage in outages.values()]):
+        statement += f", when {upgrades}"
+    if first.reason:
+        statement += f": {text.quoted(first.reason)}"
+    mark = EvidenceMark(first.since, "")
+    return Finding(
+        kind=kind,
+        key=key,
+        statement=statement,
+        since=first.since,
+        machines=context.machines(members),
+        devices=[one.device for one in members],
+        episodes=[_episode(one, outage) for one, outage in outages.items()],
+        evidence=partial(cases_measured, context, members, mark, absent=first.mode == "vanished"),
+        run=first.latest.id,
+    )
+
+
+def _episode(one: Assessment, outage: Outage) -> Episode:
+    """It opens at the last good run, so one that follows a recovery is new."""
+    subject = f"{outage.mode} {one.subject}"
+    if outage.last_good is None:
+        return Episode(subject, opened=0, through=outage.latest)
+    return Episode(subject, opened=outage.last_good.seq, through=max(outage.last_good, outage.latest))
+
+
+def _describe(outage: Outage) -> str:
+    since = f"since {text.day(outage.since)}"
+    if outage.mode == "crashing":
+        workloads = text.listed(text.workload(case.workload) for case in outage.cases)
+        return f"failed {text.counted(len(outage.cases), 'case')} of {workloads} that used to run, {since}"
+    if outage.mode == "skipped":
+        return f"been skipped in every run for {text.duration(outage.latest.at - outage.since)}, {since}"
+    if outage.mode == "vanished":
+        return f"vanished: the machine still reports, but has sent no such run {since}"
+    return f"been unreachable {since}"

@@ -1,0 +1,37 @@
+"""A device gave a wrong answer. Such faults come and go, so the finding outlasts good runs and a move."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from gpuboard import text
+from gpuboard.findings.assessment import Assessment, WrongAnswers
+from gpuboard.findings.context import Context
+from gpuboard.findings.evidence import CASES, Evidence, trace
+from gpuboard.findings.finding import Finding, FindingKind
+from gpuboard.store.findings import Episode
+
+
+def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
+    for one in context.assessed:
+        if not (wrong := one.wrong):
+            continue
+        first, *others = wrong.latest_cases
+        more = f" and {text.counted(len(others), 'other case')}" if others else ""
+        runs = f"in {wrong.run_count:,} runs, most recently " if wrong.run_count > 1 else ""
+        yield Finding(
+            kind=kind,
+            key=one.key,
+            statement=f"{context.subject([one])} gave a wrong answer {runs}on {text.day(wrong.latest.at)}, "
+            f"in {text.case(first.key)}{more}: {text.quoted(first.reason)}",
+            since=wrong.since,
+            machines=context.machines([one]),
+            devices=[one.device],
+            episodes=[Episode(one.subject, wrong.last_arrived.seq, wrong.last_arrived)],
+            evidence=partial(_evidence, context, one, wrong),
+            run=wrong.latest.id,
+        )
+
+
+def _evidence(context: Context, one: Assessment, wrong: WrongAnswers) -> Evidence:
+    counts = dict.fromkeys(one.cases_by_time, 0) | dict(wrong.cases_by_time)
+    return Evidence("Wrong answers in each run", CASES, [trace(context, one, dict(sorted(counts.items())))])
