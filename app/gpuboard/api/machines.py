@@ -13,7 +13,7 @@ from gpuboard.http.responses import json_response
 from gpuboard.lab import DeviceRecord
 from gpuboard.placements import installed
 from gpuboard.store.runs import Page
-from gpuboard.views.inventory import MachineView, machine_view
+from gpuboard.views.inventory import MachineView, device_details, machine_view
 
 __all__ = ["MachineView", "machine_view", "router"]
 
@@ -47,15 +47,13 @@ def get_machines(lab: CurrentLab, query: Annotated[MachineParameters, Query()]) 
 @router.get("/machines/{machine:path}")
 def get_machine(lab: CurrentLab, machine: str) -> Response:
     """One machine, by id or name, with each device's facts, current figures and gaps."""
-    view = machine_view(lab, lab.machine(machine))
-    devices = [vars(device) | _details(lab.devices[device.key]) for device in view.devices]
-    return json_response(vars(view) | {"devices": devices})
+    record = lab.machine(machine)
+    devices = [vars(device) | _results(lab.devices[device.key]) for device in device_details(lab, record)]
+    return json_response(vars(machine_view(lab, record)) | {"devices": devices})
 
 
-def _details(device: DeviceRecord) -> dict[str, object]:
+def _results(device: DeviceRecord) -> dict[str, object]:
     return {
-        "facts": device.facts,
-        "software": device.software,
         "figures": [asdict(series) | figure._asdict() for series, figure in device.figures.items()],
         "gaps": [asdict(series) | gap._asdict() for series, gap in sorted(device.gaps.items())],
     }

@@ -9,7 +9,6 @@ from fastapi import Query
 from gpuagent.report import MAX_NAME_LENGTH
 from gpuboard.errors import require_known
 from gpuboard.lab import Lab
-from gpuboard.views.profiles import all_cards, current_slug
 
 __all__ = ["Search", "chosen_cards", "require_known"]
 
@@ -17,7 +16,7 @@ Search = Annotated[str, Query(max_length=MAX_NAME_LENGTH, description="Words tha
 
 
 def chosen_cards(lab: Lab, typed: Iterable[str]) -> set[str]:
-    slugs = [current_slug(lab, slug) for slug in typed]
+    slugs = [lab.current_slug(slug) for slug in typed]
     if slugs:
-        require_known("card", slugs, chain(all_cards(lab), lab.withdrawn.values()))
+        require_known("card", slugs, chain(lab.slugs, lab.withdrawn.values()))
     return set(slugs)

@@ -10,7 +10,7 @@ from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
 from gpuboard.tasks import DEFAULT_TASK, Task
 from gpuboard.views.curves import Curve, curves
 from gpuboard.views.missing_results import Remedy, remedy
-from gpuboard.views.profiles import CardFacts, Profile, all_cards, profile_of, tasks_of
+from gpuboard.views.profiles import CardFacts, Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
 from gpuboard.views.ranking import rank
 from gpuboard.views.ranking_rows import RankedCard, RankingQuery
@@ -77,7 +77,7 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
     case = _representative(profile.trusted(task))
     series = _series_of(case, task, lab.cards[slug]) if case else None
     points = [_point(lab, device, task, series) for device in profile.devices]
-    namesakes = [s for s, card in all_cards(lab).items() if card.model == profile.card.model and s != slug]
+    variants = [other for other in all_profiles(lab) if other.card.model == profile.card.model]
     return CardView(
         summary=_summary(profile, task, ranking.items),
         card=profile.facts(lab),
@@ -88,7 +88,7 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
         devices=sorted(points, key=_slowest_first),
         curves=curves(profile, task),
         nearby=_nearby(slug, ranking.items),
-        variants=[profile_of(lab, namesake).facts(lab) for namesake in namesakes],
+        variants=[variant.facts(lab) for variant in variants if variant.card.slug != slug],
         remedy=remedy(profile),
     )
 

@@ -13,7 +13,7 @@ from gpuboard.views.comparison_summary import summarise
 from gpuboard.views.curves import Curve, curves
 from gpuboard.views.missing_results import Remedy, remedy
 from gpuboard.views.precision_ratio import PrecisionRatios, precision_ratios
-from gpuboard.views.profiles import CardFacts, Profile, current_slug, profile_of, tasks_of
+from gpuboard.views.profiles import CardFacts, Profile, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
 from gpuboard.views.shown_rate import Rate, fastest
 from gpuboard.views.speedups import Speedup, speedup
@@ -75,11 +75,11 @@ class CardComparison:
 
 
 def compare(lab: Lab, query: ComparisonQuery) -> CardComparison:
-    profiles = {current_slug(lab, slug): profile_of(lab, slug) for slug in query.card}
+    profiles = {lab.current_slug(slug): profile_of(lab, slug) for slug in query.card}
     if not MIN_CARDS <= len(profiles) <= MAX_CARDS:
         message = f"Choose {MIN_CARDS} to {MAX_CARDS} different cards, not {len(profiles)}."
         raise Problem(422, message, field="card")
-    baseline_slug = current_slug(lab, query.baseline or query.card[0])
+    baseline_slug = lab.current_slug(query.baseline or query.card[0])
     if baseline_slug not in profiles:
         raise unknown("baseline", baseline_slug, profiles, 422)
     cards = list(profiles.values())

@@ -76,7 +76,8 @@ def _timed_claim(duels: list[Duel], baseline: Profile) -> str:
     record = _record(*scores[winner], cases)
     if len(tied) == 1 and len(against) == cases:
         return f"The {name} is {record}, at {span} the rate of the {rival}."
-    who = f"T{_names(tied)[1:]} are{' each' * bool(wins[winner])}" if len(tied) > 1 else f"The {name} is"
+    each = " each" if wins[winner] else ""
+    who = f"T{_names(tied)[1:]} are{each}" if len(tied) > 1 else f"The {name} is"
     where = f"In {text.counted(len(against), 'case')}, the" if len(against) < cases else "The"
     return f"{who} {record}. {where} {name} runs at {span} the rate of the {rival}."
 

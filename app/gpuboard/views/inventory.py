@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+from gpuagent.report import Device
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
 from gpuboard.placements import installed
 
@@ -21,6 +22,12 @@ class DeviceView:
     run_count: int
     last_run: UUID
     last_run_at: datetime
+
+
+@dataclass
+class DeviceDetail(DeviceView):
+    facts: Device
+    software: dict[str, str]
 
 
 @dataclass
@@ -49,6 +56,14 @@ def machine_view(lab: Lab, machine: MachineRecord) -> MachineView:
         retired=machine.retired,
         devices=[_device_view(device, device not in in_place) for device in lab.devices_of(machine.id)],
     )
+
+
+def device_details(lab: Lab, machine: MachineRecord) -> list[DeviceDetail]:
+    views = machine_view(lab, machine).devices
+    return [
+        DeviceDetail(**vars(view), facts=device.facts, software=dict(device.software))
+        for view, device in zip(views, lab.devices_of(machine.id), strict=True)
+    ]
 
 
 def _device_view(device: DeviceRecord, replaced: bool) -> DeviceView:

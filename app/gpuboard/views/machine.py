@@ -9,7 +9,7 @@ from uuid import UUID
 from pydantic import Field
 
 from gpuagent.definitions import BackendName, Precision
-from gpuagent.report import MAX_SIZE, Device
+from gpuagent.report import MAX_SIZE
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.findings.twins import against_twins, twins_of
@@ -17,7 +17,7 @@ from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series,
 from gpuboard.store import Store
 from gpuboard.store.history import series_history
 from gpuboard.tasks import Task, in_order
-from gpuboard.views.inventory import machine_view
+from gpuboard.views.inventory import DeviceDetail, device_details
 from gpuboard.views.query import ViewQuery, check_names
 from gpuboard.views.shown_rate import Rate
 
@@ -28,17 +28,6 @@ class MachineQuery(ViewQuery):
     precision: Precision | None = None
     backend: BackendName | None = Field(None, description="Default: the device's best")
     size: int | None = Field(None, ge=1, le=MAX_SIZE, description="Default: the device's best")
-
-
-@dataclass(frozen=True)
-class MachineDevice:
-    key: int
-    card: str
-    name: str
-    facts: Device
-    software: dict[str, str]
-    last_run_at: datetime
-    replaced: bool
 
 
 @dataclass(frozen=True)
@@ -96,7 +85,7 @@ class MachineDetail:
     summary: str
     id: str
     name: str
-    devices: list[MachineDevice]
+    devices: list[DeviceDetail]
     device: int | None
     figures: list[DeviceStanding]
     history: SeriesHistory | None
@@ -104,7 +93,8 @@ class MachineDetail:
 
 def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store) -> MachineDetail:
     check_names(lab, query.precision, query.backend)
-    devices = [_listed(lab.devices[each.key], each.replaced) for each in machine_view(lab, machine).devices]
+    # A page calls a device by its card's name, and `facts` has the reported one.
+    devices = [replace(each, name=lab.devices[each.key].card.name) for each in device_details(lab, machine)]
     devices.sort(key=lambda each: (each.replaced, each.facts.kind == "cpu", each.key))
     device = next((lab.devices[each.key] for each in devices if query.device in (None, each.key)), None)
     if device is None and query.device is not None:
@@ -125,18 +115,6 @@ def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, store: S
         device=device.key,
         figures=list(figures.values()),
         history=_history(device, by_task[task], query, store) if task else None,
-    )
-
-
-def _listed(device: DeviceRecord, replaced: bool) -> MachineDevice:
-    return MachineDevice(
-        key=device.key,
-        card=device.card.slug,
-        name=device.card.name,
-        facts=device.facts,
-        software=dict(device.software),
-        last_run_at=device.last_run_at,
-        replaced=replaced,
     )
 
 

@@ -1,6 +1,5 @@
 """Everything known about one card, from every origin. The other views start from here."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -56,11 +55,11 @@ class Profile:
         self.devices: tuple[DeviceRecord, ...] = record.devices if record else ()
         self.measured_devices = [device for device in self.devices if device.origin == "measured"]
         self.rates: dict[Task, dict[ShownOrigin, list[Rate]]] = {}
-        self._by_size: dict[Task, dict[int, Rate]] = {}
         for series, figure in record.figures.items() if record else ():
             self._add(Task.of(series), Rate.timed(series, figure))
-        for published in _published_by_card().get(card.slug, ()):
-            self._add(Task(published.workload, published.precision), Rate.published(published))
+        for published in catalog.published_figures():
+            if published.card.slug == card.slug:
+                self._add(Task(published.workload, published.precision), Rate.published(published))
 
     def _add(self, task: Task, rate: Rate) -> None:
         self.rates.setdefault(task, {}).setdefault(rate.origin, []).append(rate)
@@ -80,9 +79,7 @@ class Profile:
         return next((by_origin[origin] for origin in ORIGINS if origin in by_origin), [])
 
     def by_size(self, task: Task) -> dict[int, Rate]:
-        if task not in self._by_size:
-            self._by_size[task] = fastest_by_size(self.trusted(task))
-        return self._by_size[task]
+        return fastest_by_size(self.trusted(task))
 
     def best(
         self, task: Task, origins: Iterable[ShownOrigin], backend: str | None = None, size: int | None = None
@@ -180,30 +177,20 @@ class Profile:
 _profiles: WeakKeyDictionary[CardRecord, Profile] = WeakKeyDictionary()
 
 
-def current_slug(lab: Lab, slug: str) -> str:
-    """A slug that a match has left without a card leads to the card that its devices went to."""
-    return slug if slug in lab.cards or slug in _shipped() else lab.matches.get(slug, slug)
-
-
-def profile_of(lab: Lab, slug: str, field: str = "card") -> Profile:
-    slug = current_slug(lab, slug)
+def profile_of(lab: Lab, slug: str) -> Profile:
+    slug = lab.current_slug(slug)
     record = lab.cards.get(slug)
     if record is None:
         if slug not in _shipped():
-            raise unknown(field, slug, all_cards(lab))
+            raise unknown("card", slug, lab.slugs)
         return _shipped()[slug]
     if record not in _profiles:
         _profiles[record] = Profile(record.card, record)
     return _profiles[record]
 
 
-def all_cards(lab: Lab) -> dict[str, Card]:
-    shipped = {slug: profile.card for slug, profile in _shipped().items()}
-    return shipped | {slug: record.card for slug, record in lab.cards.items()}
-
-
 def all_profiles(lab: Lab) -> list[Profile]:
-    return [profile_of(lab, slug) for slug in all_cards(lab)]
+    return [profile_of(lab, slug) for slug in _shipped() | dict(lab.cards)]
 
 
 def tasks_of(profiles: Iterable[Profile]) -> list[Task]:
@@ -215,11 +202,3 @@ def tasks_of(profiles: Iterable[Profile]) -> list[Task]:
 def _shipped() -> dict[str, Profile]:
     cards = catalog.listed_cards() | {figure.card.slug: figure.card for figure in catalog.published_figures()}
     return {slug: Profile(card) for slug, card in cards.items()}
-
-
-@cache
-def _published_by_card() -> dict[str, list[catalog.Published]]:
-    groups = defaultdict(list)
-    for figure in catalog.published_figures():
-        groups[figure.card.slug].append(figure)
-    return dict(groups)

@@ -12,7 +12,7 @@ from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS
 from gpuboard.views.backends import OF_ONE_VENDOR, ON_HOST
 from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, ComparedTask, ComparisonQuery, compare, cpu_cards
 from gpuboard.views.curves import Curve
-from gpuboard.views.profiles import all_cards, current_slug, profile_of
+from gpuboard.views.profiles import all_profiles, profile_of
 from gpuboard.web import links
 from gpuboard.web.comparison_charts import ComparisonCharts
 from gpuboard.web.ranking import EXAMPLE_CARDS
@@ -29,7 +29,7 @@ class ComparisonPageQuery(ComparisonQuery):
 def comparison_page(
     request: Request, lab: CurrentLab, query: Annotated[ComparisonPageQuery, Query()]
 ) -> Response:
-    chosen = {current_slug(lab, slug): profile_of(lab, slug).card.name for slug in query.card}
+    chosen = {lab.current_slug(slug): profile_of(lab, slug).card.name for slug in query.card}
     picker = {"chosen": chosen, "offered": _offered(lab, chosen), "most": MAX_CARDS}
     if len(chosen) < MIN_CARDS:
         return render(request, "choose.html", picker=picker, example=EXAMPLE_CARDS)
@@ -78,7 +78,7 @@ def _cpu_command(cases: list[ComparedTask], *, has_cpu: bool) -> str | None:
 
 def _offered(lab: Lab, chosen: dict[str, str]) -> dict[str, list[tuple[str, str]]]:
     groups: dict[str, list[tuple[str, str]]] = {"With timings": [], "From the catalogue": []}
-    for card in sorted(all_cards(lab).values(), key=lambda card: card.name):
+    for card in sorted((profile.card for profile in all_profiles(lab)), key=lambda card: card.name):
         slug = card.slug
         if slug not in chosen:
             groups["With timings" if slug in lab.cards else "From the catalogue"].append((slug, card.name))
