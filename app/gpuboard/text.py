@@ -169,6 +169,3 @@ def software_text(backend: str | None, implementation: str) -> str:
 
 def case(key: ResultKey) -> str:
     return f"{workload(key.workload)} ({key.precision}, N = {size_text(key.size)}, {backend(key)})"
-
-
-BACKENDS = {name: backend_title(name) for name in ("cuda", "opencl", "cpu", OTHER_BACKEND)}

@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-from gpuagent.definitions import TRANSFERS, WORKLOADS
+from gpuagent.definitions import WORKLOADS
 from gpuagent.report import format_rate
 from gpuboard import text
 from gpuboard.catalog import Published
 from gpuboard.lab import Figure, Series
-from gpuboard.tasks import Task, in_order
-
-__all__ = ["TRANSFERS", "Task", "in_order"]
+from gpuboard.tasks import Task
 
 ShownOrigin = Literal["measured", "reference", "imported", "published", "spec"]
 # Most trusted first. A card is shown by the first that it has.
