@@ -1,12 +1,13 @@
 """Time a real server on a synthetic lab: storing runs, and every route while five runs a second arrive.
 
     python -m benchmarks.service [--results N ...] [--database sqlite|postgres ...] [--keep FOLDER]
+                                 [--beside COMMIT] [--shapes]
 
 Prints a Markdown table. With --keep, the generated databases stay in FOLDER and are used again.
+--beside runs an earlier commit in turns with this tree. --shapes times labs of awkward shapes instead.
 """
 
 import argparse
-import http.client
 import os
 import random
 import shutil
@@ -17,19 +18,15 @@ import threading
 import time
 from collections import defaultdict
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice
 from pathlib import Path
+from uuid import uuid4
 
-import orjson
-import psutil
 import psycopg
 
-from benchmarks.service_lab import BUSY_MACHINES, MACHINES, SERIES, SyntheticLab, machine_id
-from gpuagent import report
-from gpuboard.store import Store
-from gpuboard.store.ingest import compress, ingest
+from benchmarks import service_shapes
+from benchmarks.service_builds import Build
+from benchmarks.service_lab import BUSY_MACHINES, CARDS, MACHINES, SERIES, TWINS, SyntheticLab, machine_id
 from tests.support.postgres import Postgres
-from tests.support.server import Server, bearer
 
 POSTS = 300
 ARRIVALS_A_SECOND = 5
@@ -37,31 +34,12 @@ TURNS = 3
 TURN_SECONDS = 1
 
 
-class Client:
-    """The standard library's client, which adds the least time of its own."""
-
-    def __init__(self, port, token):
-        self._connection = http.client.HTTPConnection("127.0.0.1", port)
-        self._headers = bearer(token)
-
-    def send(self, path, body=None):
-        self._connection.request("POST" if body else "GET", path, body, self._headers)
-        response = self._connection.getresponse()
-        assert response.status in (200, 201), (path, response.status, response.read()[:500])
-        return response
-
-    def time(self, path, body=None):
-        start = time.perf_counter()
-        self.send(path, body).read()
-        return time.perf_counter() - start
-
-    def json(self, path):
-        return orjson.loads(self.send(path).read())
-
-
-def routes(client, lab):
+def routes(client):
     """For each route, a function that gives another address each time."""
-    pick, slugs = random.Random(1), [card.slug for card in lab.cards]
+    pick, one_of_each_card = random.Random(1), [0, *range(TWINS, TWINS + CARDS - 1)]
+    slugs = [
+        client.json(f"/api/v1/runs?machine={machine_id(n)}")["items"][0]["card"] for n in one_of_each_card
+    ]
     runs = [run["id"] for run in client.json("/api/v1/runs?limit=1000")["items"]]
     busy = [
         client.json(f"/api/v1/machines/{machine_id(n)}")["devices"][0]["key"] for n in range(BUSY_MACHINES)
@@ -131,15 +109,11 @@ def arriving(client, lab):
 class Column:
     """One server on one lab, and the times taken on it so far."""
 
-    def __init__(self, server, lab):
-        self._server, self._lab, self._token = server, lab, server.token("admin")
+    def __init__(self, worker, lab):
+        self._worker, self._client, self._lab = worker, worker.client, lab
         self._posts, self._requests = [], defaultdict(list)
         self._settle()
-        self.routes = routes(self._client(), lab)
-
-    def _client(self):
-        """A new connection, since the server closes one that has waited through other turns."""
-        return Client(self._server.port, self._token)
+        self.routes = routes(self._client())
 
     def _settle(self):
         """Waits until the watcher has read what is stored."""
@@ -168,7 +142,8 @@ class Column:
             start, response = time.perf_counter(), self._client().send("/api/v1/results.csv")
             rows = sum(chunk.count(b"\n") for chunk in iter(lambda: response.read(2**20), b""))
             figures["CSV export, rows a second"] = f"{rows / (time.perf_counter() - start):,.0f}"
-        figures["Peak memory of the worker, MiB"] = f"{peak_memory(self._server.process.pid) / 2**20:.0f}"
+        figures["Peak memory of the worker, MiB"] = f"{self._worker.peak_mebibytes():.0f}"
+        figures["From `serve` to the first answer, s"] = f"{self._worker.start_seconds:.1f}"
         return figures
 
 
@@ -181,31 +156,19 @@ def take_turns(columns, only):
             column.request(path)
 
 
-def peak_memory(pid):
-    status = Path(f"/proc/{pid}/status")
-    if status.exists():
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
-    return psutil.Process(pid).memory_info().rss
-
-
-def generate(url, results):
-    print(f"Generating {results:,} results", file=sys.stderr)
-    documents = SyntheticLab(results).history()
-    with Store(url) as store:
-        while batch := list(islice(documents, 100)):
-            with store.change() as change:
-                for document in batch:
-                    ingest(change, report.read_run(document), compress(document))
+def generate(build, url, results):
+    print(f"Generating {results:,} results ({build.title})", file=sys.stderr)
+    build.load(url, SyntheticLab(results).history())
 
 
 @contextmanager
-def sqlite_lab(folder, results):
+def sqlite_lab(folder, build, results):
     """Yields the address of a copy of the generated database, and its size."""
-    original, draft = folder / f"lab-{results}.db", folder / "draft.db"
+    original, draft = folder / f"lab-{build.name}-{results}.db", folder / "draft.db"
     if not original.exists():
         for leftover in folder.glob("draft.db*"):
             leftover.unlink()
-        generate(f"sqlite:///{draft}", results)
+        generate(build, f"sqlite:///{draft}", results)
         draft.rename(original)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         shutil.copy(original, f"{scratch}/lab.db")
@@ -214,15 +177,15 @@ def sqlite_lab(folder, results):
 
 
 @contextmanager
-def postgres_lab(folder, results):
+def postgres_lab(folder, build, results):
     original = f"lab_{results}"
-    with Postgres(folder / f"postgres-{results}", durable=True) as postgres:
+    with Postgres(folder / f"postgres-{build.name}-{results}", durable=True) as postgres:
         postgres.execute("DROP DATABASE IF EXISTS copy")
         with closing(psycopg.connect(postgres.url("postgres"), autocommit=True)) as connection:
             query = "SELECT pg_database_size(oid) FROM pg_database WHERE datname = %s"
             if not connection.execute(query, [original]).fetchone():
                 postgres.execute("CREATE DATABASE copy")
-                generate(postgres.url("copy"), results)
+                generate(build, postgres.url("copy"), results)
                 postgres.execute("VACUUM ANALYZE", "copy")
                 postgres.execute(f"ALTER DATABASE copy RENAME TO {original}")
             [size] = connection.execute(query, [original]).fetchone()
@@ -245,19 +208,34 @@ def fsync_seconds(folder):
 LABS = {"sqlite": sqlite_lab, "postgres": postgres_lab}
 
 
-def measure(folder, database, sizes, only):
+def measure(folder, database, builds, sizes, only):
     """The figures of one database, by the heading of their column."""
     with ExitStack() as stack:
-        labs = {results: stack.enter_context(LABS[database](folder, results)) for results in sizes}
+        labs = {
+            (build, results): stack.enter_context(LABS[database](folder, build, results))
+            for results in sizes
+            for build in builds
+        }
         print(f"Measuring {database}", file=sys.stderr)
         columns, disk = {}, {}
-        for results, (url, size) in labs.items():
-            lab, logs = SyntheticLab(results, seed=1), stack.enter_context(tempfile.TemporaryDirectory())
-            server = Server(logs, public=False, database_url=url, requests_per_minute=10**9)
-            columns[results] = Column(stack.enter_context(server), lab)
-            disk[results] = {"Disk a run, kB": f"{size / lab.run_count / 1e3:.0f}"}
+        for (build, results), (url, size) in labs.items():
+            lab, heading = SyntheticLab(results, seed=1), f"{database}, {results:,}, {build.title}"
+            columns[heading] = Column(stack.enter_context(build.serve(url)), lab)
+            disk[heading] = {"Disk a run, kB": f"{size / lab.run_count / 1e3:.0f}"}
         take_turns(list(columns.values()), only)
-        return {f"{database}, {n:,}": columns[n].figures(with_export=not only) | disk[n] for n in sizes}
+        return {name: column.figures(with_export=not only) | disk[name] for name, column in columns.items()}
+
+
+def measure_shapes(folder, database, builds):
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+        scratch.chmod(0o711)
+        postgres = database == "postgres" and stack.enter_context(Postgres(scratch / "data", durable=True))
+
+        def new_database():
+            return postgres.new_database() if postgres else f"sqlite:///{scratch}/{uuid4().hex}.db"
+
+        return {f"{database}, {build.title}": service_shapes.figures(build, new_database) for build in builds}
 
 
 def main():
@@ -266,14 +244,21 @@ def main():
     parser.add_argument("--database", choices=LABS, nargs="+", default=list(LABS))
     parser.add_argument("--route", nargs="+", help="only these, such as /compare or /cards/")
     parser.add_argument("--keep", type=Path, metavar="FOLDER")
+    parser.add_argument("--beside", metavar="COMMIT")
+    parser.add_argument("--shapes", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         Path(temporary).chmod(0o711)  # Postgres may run as another user.
         folder = (options.keep or Path(temporary)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
+        builds = [Build.of_commit(options.beside, temporary)] if options.beside else []
+        builds.append(Build.present())
         columns = {}
         for database in options.database:
-            columns |= measure(folder, database, options.results, options.route)
+            if options.shapes:
+                columns |= measure_shapes(folder, database, builds)
+            else:
+                columns |= measure(folder, database, builds, options.results, options.route)
         fsync = fsync_seconds(folder)
     size = statistics.mean(map(len, SyntheticLab(0).arrivals(20)))
     print(

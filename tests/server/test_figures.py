@@ -1,4 +1,5 @@
 import statistics
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from gpuboard.figures import Figure, FigureTable, across_devices
-from gpuboard.store import Store, admin
+from gpuboard.store import Store, admin, windows
 from tests.server.support import CARD, GEMM, contents
 from tests.support.runs import lab_of, make_result, make_run, store_runs
 
@@ -194,3 +195,26 @@ def test_a_cpu_that_did_not_get_its_cores_gives_no_figure(any_service, flag):
     assert "1.40 GFLOP" not in any_service.client.get("/").text
     any_service.post(make_run(results=[make_result(flags=["cpu_busy"])]))
     assert any_service.get("/results")["items"][0]["verdict"] == "flagged"
+
+
+def test_a_run_writes_only_its_own_series(any_service):
+    any_service.post(make_run(results=[make_result(size=size) for size in range(1000, 2500)]))
+    any_service.post(make_run(results=[make_result(rate=5e11), make_result("pi", status="failed")]))
+    lab = any_service.store.lab()
+    with any_service.store.database.read() as db:
+        assert len(windows.changed_since(db, 1, lab.revision - 1)) == 2
+    assert (len(lab.devices[1].figures), len(lab.devices[1].gaps)) == (1500, 1)
+    assert lab.devices[1].figures[GEMM].rate == pytest.approx(7.5e11)
+
+
+def test_the_twins_of_a_card_do_not_pay_for_the_sweep_of_one():
+    figure = Figure(1, "flop", 1, 1, 1)
+    sweep = FigureTable({structs.replace(GEMM, size=size): figure for size in range(1, 4001)})
+    tables = [sweep, *[FigureTable({GEMM: figure})] * 500]
+    tracemalloc.start()
+    try:
+        assert across_devices(tables)[GEMM].count == 501
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 500 * 4000 * 8  # Less than one number for each device and size.

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from gpuagent import report
 from gpuagent.definitions import BACKENDS, DIAGNOSTICS, OTHER_BACKEND, PRECISIONS, WORKLOADS
-from gpuboard.errors import unknown
+from gpuboard.http.parameters import chosen_cards, require_known
 from gpuboard.lab import Lab, Origin, Verdict
 from gpuboard.store import Store
 from gpuboard.store.results import ResultFilter, stored_values
@@ -89,20 +89,3 @@ class ResultParameters(RunParameters):
 def _ever_seen(store: Store, lab: Lab, name: str) -> Iterator[str]:
     yield from (getattr(series, name) for series in lab.series)
     yield from stored_values(store, name)
-
-
-def chosen_cards(lab: Lab, typed: Iterable[str]) -> set[str]:
-    slugs = [lab.current_slug(slug) for slug in typed]
-    if slugs:
-        require_known("card", slugs, chain(lab.slugs, lab.withdrawn.values()))
-    return set(slugs)
-
-
-def require_known(field: str, typed: Iterable[str], choices: Iterable[str], status: int = 404) -> None:
-    """Reads no further in `choices` than it must, so the costly ones go last."""
-    remaining, seen = iter(choices), set[str]()
-    for value in typed:
-        while value not in seen:
-            if (choice := next(remaining, None)) is None:
-                raise unknown(field, value, seen, status)
-            seen.add(choice)

@@ -81,7 +81,7 @@ def _mark_runs(ids: list[UUID], *, retracted: bool) -> int:
 @machines.command("list")
 def list_machines() -> None:
     """Show the machines, their cards and their last contact."""
-    from gpuboard.views.fleet import installed
+    from gpuboard.placements import installed
 
     with open_store() as store:
         lab = store.lab()

@@ -12,7 +12,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Table, Uuid, insert, s
 
 from gpuagent import report
 from gpuboard.errors import Problem
-from gpuboard.store import Change, Store, admin, rebuild
+from gpuboard.store import Change, Store, admin, rebuild, upgrade
 from gpuboard.store.database import among
 from gpuboard.store.differences import Differences
 from gpuboard.store.filing import save_machine
@@ -137,7 +137,9 @@ class _Loader:
             select(runs.c.device, runs.c.machine).where(among(runs.c.seq, retracted))
         ).all()
         rebuild.restate(self._change, {row.device for row in rows}, {row.machine for row in rows})
-        return Loaded(self._added, self._seen, [*self._revocations, *self._differences.sentences(self._db)])
+        notes = [*self._revocations, *self._differences.sentences(self._db)]
+        upgrade.follow_unlisted(self._change)
+        return Loaded(self._added, self._seen, notes)
 
     def _copy(self, kind: str, content: dict[str, Any]) -> None:
         table, identifying = _COPIED[kind]

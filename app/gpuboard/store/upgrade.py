@@ -10,11 +10,21 @@ from sqlalchemy import Connection, delete, insert, select, true, update
 
 from gpuagent import report
 from gpuboard import catalog
+from gpuboard.catalog import names
 from gpuboard.store import Change, derivation, filing, rebuild
 from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import Database
 from gpuboard.store.findings import carry_acknowledgements
-from gpuboard.store.tables import devices, former_slugs, machines, matches, prices, runs, state
+from gpuboard.store.tables import (
+    acknowledgements,
+    devices,
+    former_slugs,
+    machines,
+    matches,
+    prices,
+    runs,
+    state,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +65,7 @@ def _identify_again(change: Change) -> None:
     moves: dict[str, list[str]] = defaultdict(list)
     settled = set()
     for row in rows:
-        if (facts := described(db, row.key)) is None:
+        if (facts := _described(db, row.key)) is None:
             continue
         slug = catalog.identify(facts).slug
         if slug == row.identity:
@@ -66,10 +76,39 @@ def _identify_again(change: Change) -> None:
             taken.add((row.id, slug))
             db.execute(update(devices).where(devices.c.key == row.key).values(identity=slug))
     for old, slugs in moves.items():
-        follow(change, old, list(dict.fromkeys(slugs)), settled)
+        _follow(change, old, slugs, settled)
 
 
-def described(db: Connection, device: int) -> report.Device | None:
+def follow_unlisted(change: Change) -> None:
+    """After loading an export, which may name a card by the slug that it had before it was listed."""
+    db = change.db
+    rows = db.execute(select(devices.c.key, devices.c.identity)).all()
+    named = {*db.scalars(select(prices.c.card)), *read_matches(db)}
+    named.update(subject.rpartition(" ")[2] for subject in db.scalars(select(acknowledgements.c.subject)))
+    if not (strays := named - {row.identity for row in rows} - catalog.listed_cards().keys()):
+        return
+    moves: dict[str, list[str]] = defaultdict(list)
+    settled = set()
+    for row in rows:
+        if (facts := _described(db, row.key)) and (old := _unlisted_slug(facts)) in strays:
+            moves[old].append(row.identity)
+        else:
+            settled.add(row.identity)
+    for old, slugs in moves.items():
+        was_matched = old in read_matches(db)
+        _follow(change, old, slugs, settled)
+        if was_matched:
+            rebuild.refile(
+                change, runs.c.device.in_(select(devices.c.key).where(devices.c.identity.in_(slugs)))
+            )
+
+
+def _unlisted_slug(device: report.Device) -> str:
+    slug = names.slugify(names.gpu_name(device.name, device.chip))
+    return f"{slug}-{device.sm_count}sm" if device.sm_count else slug
+
+
+def _described(db: Connection, device: int) -> report.Device | None:
     """The device as its latest run with results has it, since an unreachable card tells less."""
     history = db.execute(select(runs.c.seq, runs.c.statuses).filter_by(device=device)).all()
     if not history:
@@ -78,12 +117,12 @@ def described(db: Connection, device: int) -> report.Device | None:
     return filing.parse_stored(filing.read_body(db, telling.seq)).device
 
 
-def follow(change: Change, old: str, slugs: list[str], settled: Collection[str]) -> None:
+def _follow(change: Change, old: str, slugs: list[str], settled: Collection[str]) -> None:
     """What was set for `old` goes to the `slugs` that its devices have now. `settled` ones were in use."""
     db, corrections = change.db, read_matches(change.db)
     card = corrections.get(old)
     usd = db.scalar(select(prices.c.usd).filter_by(card=old))
-    for slug in slugs:
+    for slug in dict.fromkeys(slugs):
         if card and card != corrections.get(slug, slug):
             if slug in settled or slug in corrections:  # The match would take other devices along.
                 logger.warning("The devices that were matched to %s are now known as %s.", card, slug)
