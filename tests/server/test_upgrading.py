@@ -77,8 +77,10 @@ def assert_is_whole(service, card, match):
     assert figure(service, card).rate == pytest.approx(17179869184 / 0.0151)
     assert (lab.prices, lab.matches) == ({card: 45}, {CARD: match} if match else {})
     assert [run["machine"] for run in service.get("/runs")["items"]] == ["window-desk"] * 2
-    board = service.app.state.watcher.board()
-    assert [(one.kind, given.note) for one, given in board.acknowledged.items()] == [("wrong_answer", "RMA")]
+    [wrong] = [
+        one for one in service.get("/findings", acknowledged=True)["items"] if one["kind"] == "wrong_answer"
+    ]
+    assert wrong["acknowledged"]["note"] == "RMA"
 
 
 @pytest.mark.parametrize(("identity", "match"), [(CARD, OTHER), (UNLISTED, None), (UNLISTED, OTHER)])

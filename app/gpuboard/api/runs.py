@@ -50,7 +50,7 @@ class HistoryParameters(BaseModel):
 
 
 @dataclass(frozen=True)
-class SeriesHistory:
+class HistoryResponse:
     device: int
     series: dict[str, str | int]
     items: list[HistoryPoint]
@@ -103,7 +103,7 @@ def _written(value: object) -> object:
     return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
 
 
-@router.get("/history", response_model=SeriesHistory)
+@router.get("/history", response_model=HistoryResponse)
 def get_history(
     store: CurrentStore, lab: CurrentLab, query: Annotated[HistoryParameters, Query()]
 ) -> Response:
@@ -114,7 +114,7 @@ def get_history(
         )
     series = _single_out(lab.devices[query.device], query)
     points = series_history(store, query.device, series, query.limit)
-    return json_response(SeriesHistory(query.device, asdict(series), points))
+    return json_response(HistoryResponse(query.device, asdict(series), points))
 
 
 def _single_out(device: DeviceRecord, query: HistoryParameters) -> Series:

@@ -13,7 +13,7 @@ prices = typer.Typer(help="Record what the lab paid for its cards.", no_args_is_
 matches = typer.Typer(help="Correct which card a device is filed under.", no_args_is_help=True)
 
 RunIds = Annotated[list[UUID], typer.Argument(metavar="ID...", help="From `gpuboard run list`.")]
-Machine = Annotated[str, typer.Argument(help="Its id or name.")]
+MachineArgument = Annotated[str, typer.Argument(help="Its id or name.")]
 Slug = Annotated[str, typer.Argument(help="A card's slug, as in the address of its page.")]
 
 
@@ -101,7 +101,7 @@ def list_machines() -> None:
 
 @machines.command("rename")
 def rename_machine(
-    machine: Machine,
+    machine: MachineArgument,
     name: Annotated[str | None, typer.Argument(help="Leave it out to use the agent's name again.")] = None,
 ) -> None:
     """Give a machine the name that pages show."""
@@ -114,13 +114,13 @@ def rename_machine(
 
 
 @machines.command("retire")
-def retire_machine(machine: Machine) -> None:
+def retire_machine(machine: MachineArgument) -> None:
     """Take a machine out of the fleet until it measures again. Its results still count."""
     say(f"Retired {_mark_machine(machine, retired=True)}.")
 
 
 @machines.command("restore")
-def restore_machine(machine: Machine) -> None:
+def restore_machine(machine: MachineArgument) -> None:
     """Put a retired machine back in the fleet."""
     say(f"Restored {_mark_machine(machine, retired=False)}.")
 

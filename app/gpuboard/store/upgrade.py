@@ -84,7 +84,7 @@ def follow_unlisted(change: Change) -> None:
     db = change.db
     rows = db.execute(select(devices.c.key, devices.c.identity)).all()
     named = {*db.scalars(select(prices.c.card)), *read_matches(db)}
-    named.update(subject.rpartition(" ")[2] for subject in db.scalars(select(acknowledgements.c.subject)))
+    named.update(subject.split()[-1] for subject in db.scalars(select(acknowledgements.c.subject)))
     if not (strays := named - {row.identity for row in rows} - catalog.listed_cards().keys()):
         return
     moves: dict[str, list[str]] = defaultdict(list)
