@@ -65,7 +65,7 @@ class SoftwareChange:
 
 
 @dataclass(frozen=True)
-class DeviceHistory:
+class PlottedHistory:
     workload: str
     precision: Precision
     size: int
@@ -88,7 +88,7 @@ class MachineDetail:
     devices: list[DeviceDetail]
     device: int | None
     figures: list[DeviceStanding]
-    history: DeviceHistory | None
+    history: PlottedHistory | None
 
 
 def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store) -> MachineDetail:
@@ -168,12 +168,12 @@ def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:
     return min(fitting, key=lambda task: task.precision != query.precision, default=None)
 
 
-def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, store: Store) -> DeviceHistory:
+def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, store: Store) -> PlottedHistory:
     """The series closest to what was asked for; the result names the one that it is."""
     on_backend = [series for series in tried if series.backend == query.backend] or tried
     series = next((series for series in on_backend if series.size == query.size), on_backend[0])
     points = series_history(store, device.key, series)
-    return DeviceHistory(
+    return PlottedHistory(
         workload=Task.of(series).workload,
         precision=series.precision,
         size=series.size,

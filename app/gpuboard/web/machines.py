@@ -16,7 +16,7 @@ from gpuboard.lab import DeviceRecord
 from gpuboard.store.runs import RunFilter, list_runs
 from gpuboard.tasks import Task
 from gpuboard.views.fleet import Fleet, view_fleet
-from gpuboard.views.machine import DeviceHistory, MachineQuery, PastResult, view_machine
+from gpuboard.views.machine import MachineQuery, PastResult, PlottedHistory, view_machine
 from gpuboard.web import links
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
@@ -100,7 +100,7 @@ def _contact(fleet: Fleet, now: datetime, json_url: str) -> Chart:
     return bar_chart("Last contact", bars, "machines", json_url, counts=True)
 
 
-def _history(history: DeviceHistory, device: DeviceRecord, json_url: str) -> Chart | None:
+def _history(history: PlottedHistory, device: DeviceRecord, json_url: str) -> Chart | None:
     rated = [point for point in history.points if point.rate]
     counted = [point for point in rated if point.verdict in COUNTED]
     left_out = [point for point in rated if point.verdict not in COUNTED]
