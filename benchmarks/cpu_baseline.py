@@ -11,11 +11,11 @@ import scipy.fft
 
 from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.devices.discovery import discover
-from gpuagent.measure.orders import Burst
-from gpuagent.measure.outline import outline
-from gpuagent.measure.supervisor import Supervisor
+from gpuagent.home.settings import load_settings
 from gpuagent.report import format_si
-from gpuagent.settings import load_settings
+from gpuagent.runner.supervisor import Supervisor
+from gpuagent.runner.workload_info import describe_workload
+from gpuagent.timing.jobs import BurstJob
 from gpuagent.workloads import Case
 
 SIZES = (256, 1000, 2048)
@@ -35,12 +35,12 @@ def main() -> None:
     print(f"{cpu.facts.name}, {cpu.facts.sm_count} cores\n")
     print("| Workload | Precision | N | gpuagent | Direct | Ratio of times |\n|---|---|---|---|---|---|")
     for name, precision, size in product(("gemm", "fft"), HEADLINE_PRECISIONS, SIZES):
-        order = Burst(outline(name).subject(precision, size, "cpu"), name)
+        job = BurstJob(describe_workload(name).key(precision, size, "cpu"), name)
         ours, direct = [], []
         for _ in range(TURNS):
             # OpenBLAS's threads spin for a while after a call, and would slow the other side.
             time.sleep(0.2)
-            ours.append(worker.execute(order).median_seconds or 0)
+            ours.append(worker.execute(job).median_seconds or 0)
             # Each turn gets new memory on both sides, since its placement moves a time by several percent.
             worker.stop()
             call = direct_call(name, Case(precision, size, "cpu"), cpu.facts.sm_count or 1)

@@ -7,7 +7,7 @@ python scripts/make_reference.py runs.jsonl > app/gpuboard/catalog/reference/CAR
 import sys
 from pathlib import Path
 
-from gpuagent.outbox import read_run_file
+from gpuagent.delivery.outbox import read_run_file
 from gpuagent.report import Machine
 
 for run in read_run_file(Path(sys.argv[1])):

@@ -2,11 +2,11 @@
 
 import sys
 
-from gpuagent import installer
-from gpuagent.devices.survey import take_survey
+from gpuagent.devices.probes import probe_apis
+from gpuagent.doctor import installer
 from gpuagent.errors import AgentError
-from gpuagent.settings import has_own_server, load_settings, save_login
-from gpuagent.terminal import err
+from gpuagent.home.settings import has_own_server, load_settings, save_login
+from gpuagent.system.terminal import err
 
 
 def prepare(url: str) -> None:
@@ -16,7 +16,7 @@ def prepare(url: str) -> None:
     else:
         save_login(url, sys.stdin.read(), None, provisional=True)
     try:
-        installer.install_cupy(take_survey())
+        installer.install_cupy(probe_apis())
     except AgentError as error:
         err.print(f"{error} Going on without CUDA.", style="yellow")
 

@@ -233,7 +233,7 @@ def _definition(info: ValidationInfo) -> WorkloadDefinition | None:
 
 
 class Run(Document):
-    """One device's results from one sitting."""
+    """One device's results from one invocation of the agent."""
 
     schema_: Literal[1] = Field(alias="schema")
     id: UUID
@@ -258,7 +258,7 @@ class Run(Document):
     @field_validator("results")
     @classmethod
     def _are_unique(cls, results: list[Result]) -> list[Result]:
-        first_index: dict[object, int] = {}
+        first_index: dict[ResultKey, int] = {}
         for index, result in enumerate(results):
             if first_index.setdefault(result.key, index) != index:
                 raise ValueError(f"results {first_index[result.key]} and {index} are the same case")

@@ -1,1 +1,1 @@
-"""The agent's kernels beside their peers, in one sitting: `python -m benchmarks.kernels`."""
+"""The agent's kernels beside their peers, in one process: `python -m benchmarks.kernels`."""

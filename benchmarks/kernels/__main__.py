@@ -18,10 +18,10 @@ from gpuagent.backends.opencl import OpenCl
 from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS, Precision
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.measure.bench import Bench
-from gpuagent.measure.trial import Trial
+from gpuagent.home.settings import load_settings
 from gpuagent.report import format_rate, format_si
-from gpuagent.settings import load_settings
+from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.workloads import Case, Workload
 from gpuagent.workloads.registry import BUILT_IN
 
@@ -30,11 +30,11 @@ GEMM_SIZES = tuple(sorted((*DOUBLING, 1000, 3000, 4000)))
 OTHER_FFT_SIZES = (1000, 3000, 4000, 16384)
 
 
-def median_seconds(bench: Bench, workload: Workload, precision: Precision, size: int) -> float:
-    trial = Trial(bench, workload, Case(precision, size, bench.backend.name), predicted=0)
-    trial.warm_up()
-    samples, check = trial.burst().samples, trial.check()
-    bench.backend.end_case()
+def median_seconds(context: WorkerContext, workload: Workload, precision: Precision, size: int) -> float:
+    prepared = PreparedCase(context, workload, Case(precision, size, context.backend.name), predicted=0)
+    prepared.warm_up()
+    samples, check = prepared.burst().samples, prepared.check()
+    context.backend.end_case()
     if check.failed:
         raise SystemExit(f"{type(workload).__name__} {precision} {size} is wrong: {check}")
     return statistics.median(samples)
@@ -46,12 +46,12 @@ def print_table(title: str, headings: Sequence[str], rows: Iterator[Sequence[obj
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-class Sitting:
+class Comparison:
     def __init__(self) -> None:
         settings = load_settings()
         card = discover(settings.machine_id, settings.state_dir)[0]
         self.cuda, self.opencl, self.bracketed = (
-            Bench(kind(card.routes[kind.name], card.facts), Sensors(card), settings.state_dir)
+            WorkerContext(kind(card.routes[kind.name], card.facts), Sensors(card), settings.state_dir)
             for kind in (Cuda, OpenCl, peers.BracketedOpenCl)
         )
         self.fma = {precision: self._fma_rate(precision) for precision in HEADLINE_PRECISIONS}
@@ -84,7 +84,7 @@ class Sitting:
         )
 
     def versus(
-        self, ours: Bench, theirs: Bench, peer: Workload, sizes: Sequence[int]
+        self, ours: WorkerContext, theirs: WorkerContext, peer: Workload, sizes: Sequence[int]
     ) -> Iterator[Sequence[object]]:
         for precision in peer.precisions:
             ratios = []
@@ -148,25 +148,27 @@ def main() -> None:
     parser.add_argument(
         "--nvbench-timeout", type=float, default=0.25, help="seconds a case; a burst's by default"
     )
-    arguments, sitting = parser.parse_args(), Sitting()
-    cuda, opencl, bracketed = sitting.cuda, sitting.opencl, sitting.bracketed
+    arguments, comparison = parser.parse_args(), Comparison()
+    cuda, opencl, bracketed = comparison.cuda, comparison.opencl, comparison.bracketed
     headings = ("Precision", "N", "Time", "gpuagent", "Peer", "Ratio", "Of ceiling")
     tables = {
-        "OpenCL GEMM against CLBlast": sitting.versus(bracketed, bracketed, peers.ClBlast(), GEMM_SIZES),
-        "OpenCL FFT against VkFFT": sitting.versus(bracketed, bracketed, peers.VkFft(), DOUBLING),
-        "OpenCL FFT at other sizes against VkFFT": sitting.versus(
+        "OpenCL GEMM against CLBlast": comparison.versus(bracketed, bracketed, peers.ClBlast(), GEMM_SIZES),
+        "OpenCL FFT against VkFFT": comparison.versus(bracketed, bracketed, peers.VkFft(), DOUBLING),
+        "OpenCL FFT at other sizes against VkFFT": comparison.versus(
             bracketed, bracketed, peers.VkFft(), OTHER_FFT_SIZES
         ),
-        "OpenCL FFT at other sizes against cuFFT": sitting.versus(
+        "OpenCL FFT at other sizes against cuFFT": comparison.versus(
             opencl, cuda, BUILT_IN["fft"], OTHER_FFT_SIZES
         ),
-        "CUDA π against fused cuRAND": sitting.versus(cuda, cuda, peers.FusedCurand(), [2**32]),
-        "OpenCL π against fused cuRAND": sitting.versus(opencl, cuda, peers.FusedCurand(), [2**32]),
-        "CUDA π against array-style CuPy": sitting.versus(cuda, cuda, peers.ArrayStylePi(), [2**28]),
-        "CUDA heat against array-style CuPy": sitting.versus(cuda, cuda, peers.ArrayStyleHeat(), [8192]),
-        "OpenCL heat against array-style CuPy": sitting.versus(opencl, cuda, peers.ArrayStyleHeat(), [8192]),
-        "CUDA copy against the driver's": sitting.versus(cuda, cuda, peers.DriverCopy(), [8192]),
-        "OpenCL copy against the driver's": sitting.versus(opencl, cuda, peers.DriverCopy(), [8192]),
+        "CUDA π against fused cuRAND": comparison.versus(cuda, cuda, peers.FusedCurand(), [2**32]),
+        "OpenCL π against fused cuRAND": comparison.versus(opencl, cuda, peers.FusedCurand(), [2**32]),
+        "CUDA π against array-style CuPy": comparison.versus(cuda, cuda, peers.ArrayStylePi(), [2**28]),
+        "CUDA heat against array-style CuPy": comparison.versus(cuda, cuda, peers.ArrayStyleHeat(), [8192]),
+        "OpenCL heat against array-style CuPy": comparison.versus(
+            opencl, cuda, peers.ArrayStyleHeat(), [8192]
+        ),
+        "CUDA copy against the driver's": comparison.versus(cuda, cuda, peers.DriverCopy(), [8192]),
+        "OpenCL copy against the driver's": comparison.versus(opencl, cuda, peers.DriverCopy(), [8192]),
     }
     for title, rows in tables.items():
         if any(word in title for word in arguments.only):
@@ -183,7 +185,7 @@ def main() -> None:
             "nvbench's clock",
         )
         print_table(
-            "cuBLAS and cuFFT against nvbench", columns, sitting.versus_nvbench(arguments.nvbench_timeout)
+            "cuBLAS and cuFFT against nvbench", columns, comparison.versus_nvbench(arguments.nvbench_timeout)
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as ClArray
 
-from gpuagent.backends import Backend, DeviceArray, HostArray, Launch, Timing
+from gpuagent.backends import Backend, DeviceArray, HostArray, Launch, QueuedWork
 from gpuagent.backends.opencl import OpenCl
 from gpuagent.report import Check
 from gpuagent.workloads import Array, Call, Case, Checker, Tuning, Workload
@@ -27,7 +27,7 @@ class BracketedOpenCl(OpenCl):
     def queue(self) -> cl.CommandQueue:
         return self._queue
 
-    def timed(self, launch: Launch) -> Timing:
+    def timed(self, launch: Launch) -> QueuedWork:
         def bracketed() -> None:
             self._events.append(cl.enqueue_marker(self._queue))
             launch()

@@ -5,10 +5,10 @@ import uuid
 from dataclasses import replace
 
 from gpuagent.devices import opencl
+from gpuagent.devices.api_device import ApiDevice, Listing
 from gpuagent.devices.discovery import identify
 from gpuagent.devices.pci import Slot
-from gpuagent.devices.sighting import Listing, Sighting
-from gpuagent.devices.survey import Survey
+from gpuagent.devices.probes import ProbeResults
 
 
 def gpu_uuid(number, kind="GPU"):
@@ -16,7 +16,7 @@ def gpu_uuid(number, kind="GPU"):
 
 
 def nvidia_card(number=0, name="NVIDIA H100 80GB HBM3", capability="9.0", sm_count=132, address=None):
-    return Sighting(
+    return ApiDevice(
         name=name,
         vendor="NVIDIA",
         uuid=gpu_uuid(number),
@@ -35,24 +35,24 @@ def nvidia_slot(number=0, **changes):
 def nvidia_machine(cards, *, cuda=None, cuda_version=13000, **changes):
     """Every API lists `cards`; CUDA and OpenCL list `cuda` instead where that is given."""
     cuda = cards if cuda is None else cuda
-    survey = Survey(
+    probed = ProbeResults(
         nvml=Listing(cards, cuda_version=cuda_version),
         cuda=Listing([replace(card, route=str(index)) for index, card in enumerate(cuda)]),
         opencl=[Listing([replace(card, uuid=None, route=f"0:{index}") for index, card in enumerate(cuda)])],
         cupy_packages=["cupy-cuda13x"],
     )
-    return replace(survey, **changes)
+    return replace(probed, **changes)
 
 
 def opencl_platform(name, *devices, number=0):
     answers = [{"type": 4} | device for device in devices]
-    sightings = [opencl.describe(each, name, f"{number}:{index}") for index, each in enumerate(answers)]
-    return Listing([sighting for sighting in sightings if sighting])
+    api_devices = [opencl.describe(each, name, f"{number}:{index}") for index, each in enumerate(answers)]
+    return Listing([api_device for api_device in api_devices if api_device])
 
 
 def bus_info(domain, bus):
     return {"cl_khr_pci_bus_info": struct.pack("4I", domain, bus, 0, 0)}
 
 
-def gpus(survey, machine="machine-1", state_dir=None):
-    return identify(survey, machine, state_dir)[:-1]
+def gpus(probed, machine="machine-1", state_dir=None):
+    return identify(probed, machine, state_dir)[:-1]

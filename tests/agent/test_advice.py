@@ -6,17 +6,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuagent import doctor, installer
 from gpuagent.devices import advice
+from gpuagent.devices.api_device import Listing
 from gpuagent.devices.cupy_choice import WHEELS, choose_wheel
 from gpuagent.devices.discovery import identify
 from gpuagent.devices.nvidia import NO_DRIVER, load_cupy
 from gpuagent.devices.pci import Slot
-from gpuagent.devices.sighting import Listing
-from gpuagent.devices.survey import Survey
+from gpuagent.devices.probes import ProbeResults
+from gpuagent.doctor import examination, installer
 from gpuagent.errors import AgentError
-from gpuagent.privacy import without_paths
-from gpuagent.settings import load_settings
+from gpuagent.home.settings import load_settings
+from gpuagent.system.privacy import without_paths
 from tests.agent.rigs import gpus, nvidia_card, nvidia_machine, nvidia_slot, opencl_platform
 from tests.agent.support import write_tree
 
@@ -53,7 +53,7 @@ def test_each_choice_is_an_extra_of_the_package(wheel):
 
 
 @pytest.mark.parametrize(
-    ("survey", "words"),
+    ("probed", "words"),
     [
         (nvidia_machine([GTX_580], cuda_version=9010), "OpenCL is this card's route"),
         (
@@ -71,31 +71,36 @@ def test_each_choice_is_an_extra_of_the_package(wheel):
         ),
     ],
 )
-def test_a_card_without_cupy_keeps_opencl_and_is_told_the_fix(survey, words):
-    [gpu] = gpus(survey)
+def test_a_card_without_cupy_keeps_opencl_and_is_told_the_fix(probed, words):
+    [gpu] = gpus(probed)
     assert list(gpu.routes) == ["opencl"]
     assert words in gpu.missing["cuda"]
     assert gpu.facts.unreachable is None
 
 
 @pytest.mark.parametrize(
-    ("survey", "words"),
+    ("probed", "words"),
     [
-        (Survey(slots=[nvidia_slot(kernel_driver="nouveau", node=None)]), "nouveau"),
-        (Survey(slots=[nvidia_slot(kernel_driver=None, node=None)], cuda=Listing(problem=NO_DRIVER)), "R470"),
-        (Survey(slots=[nvidia_slot(accessible=False)]), "usermod -aG video"),
+        (ProbeResults(slots=[nvidia_slot(kernel_driver="nouveau", node=None)]), "nouveau"),
         (
-            Survey(slots=[Slot("0000:03:00.0", "AMD", "1002:73bf", "", "amdgpu", "/dev/dri/renderD128")]),
+            ProbeResults(slots=[nvidia_slot(kernel_driver=None, node=None)], cuda=Listing(problem=NO_DRIVER)),
+            "R470",
+        ),
+        (ProbeResults(slots=[nvidia_slot(accessible=False)]), "usermod -aG video"),
+        (
+            ProbeResults(
+                slots=[Slot("0000:03:00.0", "AMD", "1002:73bf", "", "amdgpu", "/dev/dri/renderD128")]
+            ),
             "render",
         ),
-        (Survey(slots=[Slot("0000:03:00.0", "AMD", "1002:73bf", "", "amdgpu")]), "rocm-opencl-icd"),
+        (ProbeResults(slots=[Slot("0000:03:00.0", "AMD", "1002:73bf", "", "amdgpu")]), "rocm-opencl-icd"),
         (nvidia_machine([GTX_580], opencl=[]), "nvidia.icd"),
         (nvidia_machine([GTX_580], opencl=[Listing(problem="OpenCL crashed (Aborted)")]), "OpenCL crashed"),
         (nvidia_machine([GTX_960M], cuda=[]), "modprobe nvidia-uvm"),
     ],
 )
-def test_an_unreachable_card_is_reported_with_the_fix(survey, words):
-    [gpu] = gpus(survey)
+def test_an_unreachable_card_is_reported_with_the_fix(probed, words):
+    [gpu] = gpus(probed)
     assert gpu.routes == {}
     assert words in gpu.facts.unreachable
     # A skipped case carries the advice through this filter.
@@ -176,10 +181,10 @@ def test_libraries_that_an_earlier_swap_left_are_noticed_and_removed(environment
     )
     cupy = SimpleNamespace(cuda=SimpleNamespace(nvrtc=compiler, driver=build))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    survey = nvidia_machine([GTX_960M], cupy_packages=["cupy-cuda12x"], cupy_problem=load_cupy().problem)
-    assert "--install-cupy" in gpus(survey)[0].missing["cuda"]
+    probed = nvidia_machine([GTX_960M], cupy_packages=["cupy-cuda12x"], cupy_problem=load_cupy().problem)
+    assert "--install-cupy" in gpus(probed)[0].missing["cuda"]
     asked = environment({"nvidia-cuda-nvrtc 13.5.79": [], "nvidia-cuda-nvrtc-cu12 12.9.86": []})
-    assert installer.install_cupy(survey)
+    assert installer.install_cupy(probed)
     assert asked["uninstall"] == {"nvidia-cuda-nvrtc"}
 
 
@@ -202,7 +207,7 @@ GOOD_POCL = {"type": 2, "version": "OpenCL 3.0 PoCL HSTR: pthread-x86_64-pc-linu
 
 def cpu_with(*drivers):
     platforms = [opencl_platform("PoCL", each, number=number) for number, each in enumerate(drivers)]
-    return identify(Survey(opencl=platforms), "machine-1")[-1]
+    return identify(ProbeResults(opencl=platforms), "machine-1")[-1]
 
 
 def test_a_pocl_that_cannot_compile_gives_way_to_one_that_can():
@@ -232,8 +237,8 @@ def test_windows_gets_no_linux_command(monkeypatch):
 
 @pytest.fixture
 def examine(monkeypatch):
-    monkeypatch.setattr(doctor, "_try", lambda subject, *_: doctor.Observation("ok", subject, ""))
-    return lambda survey: list(doctor.examine(load_settings(), survey))
+    monkeypatch.setattr(examination, "_try", lambda subject, *_: examination.Remark("ok", subject, ""))
+    return lambda probed: list(examination.examine(load_settings(), probed))
 
 
 @pytest.mark.parametrize(("wsl", "problems"), [(True, 0), (False, 1)])
@@ -243,14 +248,14 @@ def test_cuda_without_opencl_is_healthy_under_wsl(examine, wsl, problems):
 
 
 @pytest.mark.parametrize(
-    "survey",
+    "probed",
     [
-        Survey(cuda=Listing(problem=NO_DRIVER)),
+        ProbeResults(cuda=Listing(problem=NO_DRIVER)),
         nvidia_machine([GTX_960M], cuda=[], opencl=[]),
         nvidia_machine([GTX_960M], cuda_version=10010, opencl=[]),
     ],
 )
-def test_wsl_is_sent_to_the_windows_driver(examine, survey):
-    said = " ".join(each.text for each in examine(replace(survey, wsl=True)))
+def test_wsl_is_sent_to_the_windows_driver(examine, probed):
+    said = " ".join(each.text for each in examine(replace(probed, wsl=True)))
     assert "driver in Windows" in said
     assert not any(linux in said for linux in ("nvidia-opencl-icd", "libcuda1", "modprobe", "dmesg"))

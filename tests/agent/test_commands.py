@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gpuagent.delivery import deliver
+from gpuagent.delivery.outbox import Outbox
+from gpuagent.delivery.sending import deliver
 from gpuagent.devices.discovery import discover
 from gpuagent.errors import Exit
-from gpuagent.measure.quarantine import Quarantine
-from gpuagent.outbox import Outbox
-from gpuagent.settings import load_settings, save_login
+from gpuagent.home.settings import load_settings, save_login
+from gpuagent.runner.quarantine import Quarantine
 from tests.agent.support import GPUAGENT, ONE_CASE, SCRIPTS, ScriptedServer, a_run, execute, gpuagent, stored
 from tests.support.server import Server
 
@@ -93,10 +93,10 @@ def test_a_lost_reply_stores_the_run_once(board):
     ("step", "is_safe"),
     [
         ("os.fsync", False),
-        ("gpuagent.files._sync_folder", True),
-        ("gpuagent.client.Client.post", True),
-        ("gpuagent.outbox.Outbox.remove", True),
-        ("gpuagent.delivery._show", True),
+        ("gpuagent.system.files._sync_folder", True),
+        ("gpuagent.delivery.client.Client.post", True),
+        ("gpuagent.delivery.outbox.Outbox.remove", True),
+        ("gpuagent.delivery.sending._show", True),
     ],
 )
 def test_a_kill_at_any_step_leaves_a_whole_run_once_or_none(board, logged_in, tmp_path, step, is_safe):

@@ -13,11 +13,11 @@ from email.utils import format_datetime
 
 import pytest
 
-from gpuagent.delivery import deliver
+from gpuagent.delivery.outbox import Outbox
+from gpuagent.delivery.sending import deliver
 from gpuagent.errors import Exit
-from gpuagent.outbox import Outbox
+from gpuagent.home.settings import load_settings, save_login
 from gpuagent.report import CLOCK_HEADER
-from gpuagent.settings import load_settings, save_login
 from tests.agent.support import ScriptedServer, a_run, execute, gpuagent, receipt, reply, write_tree
 
 TOKEN = "gb_secret"
@@ -177,8 +177,8 @@ def test_a_run_that_a_proxy_hangs_up_on_does_not_block_the_others(settings, scri
     ids=["headers", "body", "interim"],
 )
 def test_an_answer_that_trickles_is_given_up(settings, scripted, outbox, monkeypatch, capsys, start, piece):
-    monkeypatch.setattr("gpuagent.exchange.DEADLINE", 0.2)
-    monkeypatch.setattr("gpuagent.client.ATTEMPTS", 1)
+    monkeypatch.setattr("gpuagent.delivery.exchange.DEADLINE", 0.2)
+    monkeypatch.setattr("gpuagent.delivery.client.ATTEMPTS", 1)
     scripted.script = [without_end(start, piece, 0.02)]
     assert deliver(settings, [a_run(), a_run()]) == Exit.QUEUED
     assert len(outbox.queued()) == 2
@@ -293,7 +293,7 @@ def test_a_labs_own_ca_is_trusted_only_once_given(tmp_path, capsys):
 @pytest.mark.parametrize("proxy", ["socks5://", "socks://ada:hunter2@", "ftp://"])
 def test_an_unusable_proxy_setting_is_named_and_the_run_waits(settings, monkeypatch, capsys, proxy):
     monkeypatch.setitem(sys.modules, "socksio", None)
-    monkeypatch.setattr("gpuagent.client.is_loopback", lambda _: False)
+    monkeypatch.setattr("gpuagent.delivery.client.is_loopback", lambda _: False)
     monkeypatch.setenv("all_proxy", proxy + settings.server.removeprefix("http://"))
     assert deliver(settings, [a_run()]) == Exit.QUEUED
     said = capsys.readouterr().err

@@ -9,8 +9,8 @@ import httpx2
 import psutil
 import pytest
 
-from gpuagent.outbox import Outbox
-from gpuagent.settings import load_settings, save_login
+from gpuagent.delivery.outbox import Outbox
+from gpuagent.home.settings import load_settings, save_login
 from tests.agent.support import ONE_CASE, SCRIPTS, ScriptedServer, a_run, execute, gpuagent
 from tests.support.server import free_port
 

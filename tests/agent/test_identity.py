@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpuagent.devices.api_device import PCI_VENDORS, Listing
 from gpuagent.devices.discovery import identify, matching
 from gpuagent.devices.pci import Slot
 from gpuagent.devices.plausible import RANGES
-from gpuagent.devices.sighting import PCI_VENDORS, Listing
-from gpuagent.devices.survey import Survey
+from gpuagent.devices.probes import ProbeResults
 from gpuagent.report import Device
 from tests.agent.rigs import (
     bus_info,
@@ -51,7 +51,7 @@ NAVI_21 = "Navi 21 [Radeon RX 6800/6800 XT / 6900 XT]"
 )
 def test_model_and_count_are_right_or_unknown(platform, name, board, units, expected):
     answers = {"name": name, "board_name_amd": board, "max_compute_units": units, "max_clock_frequency": 0}
-    [gpu] = gpus(Survey(opencl=[opencl_platform(platform, answers)]))
+    [gpu] = gpus(ProbeResults(opencl=[opencl_platform(platform, answers)]))
     assert (gpu.facts.name, gpu.facts.chip, gpu.facts.sm_count) == expected
     assert gpu.facts.clock_mhz is None
     assert gpu.facts.watchdog is None
@@ -69,9 +69,9 @@ def test_identical_cards_stay_apart_in_any_cuda_order(order, domains):
 
 
 def test_a_card_on_a_translating_platform_is_the_same_card():
-    survey = nvidia_machine([nvidia_card(name="GeForce RTX 5060", sm_count=30)])
+    probed = nvidia_machine([nvidia_card(name="GeForce RTX 5060", sm_count=30)])
     clvk = opencl_platform("clvk", {"name": "NVIDIA GeForce RTX 5060", "max_compute_units": 1}, number=1)
-    [gpu] = gpus(replace(survey, opencl=[*survey.opencl, clvk]))
+    [gpu] = gpus(replace(probed, opencl=[*probed.opencl, clvk]))
     assert (gpu.facts.sm_count, gpu.routes["opencl"]) == (30, "0:0")
 
 
@@ -79,15 +79,15 @@ def test_rocm_and_mesa_see_one_card_under_two_names():
     topology = SimpleNamespace(bus=-61, device=0, function=0)
     rocm = opencl_platform("AMD", {"name": "gfx90c", "topology_amd": topology})
     mesa = opencl_platform("rusticl", {"name": MESA_APU} | bus_info(0, 0xC3), number=1)
-    [gpu] = gpus(Survey(opencl=[rocm, mesa]))
+    [gpu] = gpus(ProbeResults(opencl=[rocm, mesa]))
     assert (gpu.facts.pci_address, gpu.routes) == ("0000:c3:00.0", {"opencl": "0:0"})
 
 
 def test_twins_without_addresses_on_a_platform_listed_twice_are_two():
     platforms = [opencl_platform("Apple", {"name": "Iris"}, {"name": "Iris"}, number=n) for n in (0, 1)]
-    found = gpus(Survey(opencl=platforms))
+    found = gpus(ProbeResults(opencl=platforms))
     assert [gpu.routes["opencl"] for gpu in found] == ["0:0", "0:1"]
-    assert len({gpu.facts.id for gpu in found + gpus(Survey(opencl=platforms), "machine-2")}) == 4
+    assert len({gpu.facts.id for gpu in found + gpus(ProbeResults(opencl=platforms), "machine-2")}) == 4
 
 
 def test_an_id_without_a_uuid_survives_a_change_of_driver():
@@ -97,12 +97,16 @@ def test_an_id_without_a_uuid_survives_a_change_of_driver():
         [opencl_platform("AMD", {"name": "gfx90c"})],
         [opencl_platform("rusticl", {"name": MESA_APU})],
     ]
-    assert len({gpu.facts.id for each in drivers for gpu in gpus(Survey(opencl=each, slots=slots))}) == 1
+    assert (
+        len({gpu.facts.id for each in drivers for gpu in gpus(ProbeResults(opencl=each, slots=slots))}) == 1
+    )
 
 
 def test_a_card_keeps_its_id_and_name_when_its_driver_breaks(tmp_path):
     [before] = gpus(nvidia_machine([nvidia_card()], slots=[nvidia_slot()]), state_dir=tmp_path)
-    broken = Survey(nvml=Listing(problem="NVML says: Driver/library version mismatch"), slots=[nvidia_slot()])
+    broken = ProbeResults(
+        nvml=Listing(problem="NVML says: Driver/library version mismatch"), slots=[nvidia_slot()]
+    )
     [after] = gpus(broken, state_dir=tmp_path)
     assert (after.facts.id, after.facts.name, after.facts.sm_count) == (
         before.facts.id,
@@ -148,8 +152,8 @@ def test_cards_given_to_others_do_not_read_as_broken():
     others = [nvidia_slot(1, accessible=False), nvidia_slot(2, kernel_driver="vfio-pci")]
     [gpu] = gpus(nvidia_machine([nvidia_card()], slots=[nvidia_slot(), *others]))
     assert gpu.routes
-    assert gpus(Survey(slots=others, confined=True)) == []
-    assert gpus(Survey(slots=[Slot("0000:03:00.0", "AMD", "1002:73bf")], masked_vendors={"AMD"})) == []
+    assert gpus(ProbeResults(slots=others, confined=True)) == []
+    assert gpus(ProbeResults(slots=[Slot("0000:03:00.0", "AMD", "1002:73bf")], masked_vendors={"AMD"})) == []
 
 
 def test_a_card_that_the_driver_lost_is_reported():
@@ -161,13 +165,13 @@ def test_a_card_that_the_driver_lost_is_reported():
 def test_idle_integrated_graphics_count_only_when_alone():
     integrated = Slot("0000:00:02.0", "Intel", "8086:4680", kernel_driver="i915")
     assert len(gpus(nvidia_machine([nvidia_card()], slots=[integrated, nvidia_slot()]))) == 1
-    [alone] = gpus(Survey(slots=[integrated]))
+    [alone] = gpus(ProbeResults(slots=[integrated]))
     assert "intel-opencl-icd" in alone.facts.unreachable
 
 
 def test_software_renderers_and_cpus_are_not_gpus():
     platform = opencl_platform("Intel", {"name": "llvmpipe (LLVM 15.0.6)"}, {"name": "Xeon", "type": 2})
-    [cpu] = identify(Survey(opencl=[platform]), "machine-1")
+    [cpu] = identify(ProbeResults(opencl=[platform]), "machine-1")
     assert (cpu.facts.kind, cpu.routes) == ("cpu", {"cpu": "", "opencl": "0:1"})
 
 
@@ -212,11 +216,11 @@ def test_a_second_card_without_a_driver_is_unreachable(model, address):
 
 def test_on_windows_working_integrated_graphics_do_not_stand_in_for_the_same_makers_card():
     slots = [Slot(None, "AMD", "1002:73bf"), Slot(None, "AMD", "1002:164e", "AMD Radeon(TM) Graphics")]
-    survey = Survey(opencl=[opencl_platform("AMD", {"name": "gfx1036"} | bus_info(0, 16))])
-    working, lost = gpus(replace(survey, slots=slots))
+    probed = ProbeResults(opencl=[opencl_platform("AMD", {"name": "gfx1036"} | bus_info(0, 16))])
+    working, lost = gpus(replace(probed, slots=slots))
     assert lost.facts.unreachable
     # Version 0.1.0 did not ask Windows here, and the id stays as it was.
-    assert working.facts.id == gpus(survey)[0].facts.id
+    assert working.facts.id == gpus(probed)[0].facts.id
 
 
 @given(st.dictionaries(st.sampled_from(sorted(RANGES.keys() & Device.model_fields)), st.integers(-1, 2**64)))
@@ -227,8 +231,8 @@ def test_no_number_from_a_driver_loses_the_card(facts):
 
 
 def test_a_nonsense_fact_gives_way_to_another_apis():
-    survey = nvidia_machine([nvidia_card()])
+    probed = nvidia_machine([nvidia_card()])
     nonsense = {"sm_count": 2**32 - 1, "compute_capability": "255.255", "clock_mhz": 4_294_967}
-    survey.nvml.devices[0] = replace(nvidia_card(), facts=nonsense)
-    [gpu] = gpus(survey)
+    probed.nvml.devices[0] = replace(nvidia_card(), facts=nonsense)
+    [gpu] = gpus(probed)
     assert (gpu.facts.sm_count, gpu.facts.compute_capability, gpu.facts.clock_mhz) == (132, "9.0", None)

@@ -11,11 +11,11 @@ import pynvml
 import pyopencl
 import pytest
 
-from gpuagent.child import start_call
 from gpuagent.devices import cpu, nvidia, opencl, pci, windows_adapters
+from gpuagent.devices.api_device import Listing
 from gpuagent.devices.discovery import discover
-from gpuagent.devices.sighting import Listing
-from gpuagent.devices.survey import Survey, ask_all, take_survey
+from gpuagent.devices.probes import ProbeResults, ask_all, probe_apis
+from gpuagent.system.child import start_call
 from tests.agent.rigs import gpus, opencl_platform
 from tests.agent.support import GPUAGENT, write_tree
 
@@ -54,7 +54,7 @@ def test_an_answer_is_taken_after_another_probe_has_used_up_the_time(monkeypatch
             assert child._pipe.poll(60)
         return child
 
-    monkeypatch.setattr("gpuagent.devices.survey.start_call", start_and_let_answer)
+    monkeypatch.setattr("gpuagent.devices.probes.start_call", start_and_let_answer)
     answers = ask_all({"slow": partial(time.sleep, 600), "good": partial(abs, -1)}, 0.1)
     assert answers["good"] == 1
 
@@ -83,7 +83,7 @@ def test_windows_asks_the_loader_that_the_wheel_brought(tmp_path, bundled):
     "failing", ["extensions", "int_ptr", "vendor", "max_clock_frequency", "compute_capability_minor_nv"]
 )
 def test_a_failed_optional_query_loses_no_device(monkeypatch, failing):
-    class Card:
+    class PhysicalGpu:
         name, vendor, type = "GeForce GTX 960M", "NVIDIA", 4
         extensions = "cl_khr_pci_bus_info cl_nv_device_attribute_query"
         compute_capability_major_nv, compute_capability_minor_nv, int_ptr = 5, 0, 1
@@ -91,11 +91,11 @@ def test_a_failed_optional_query_loses_no_device(monkeypatch, failing):
     def fail(*_):
         raise OSError("Could not find module")
 
-    setattr(Card, failing, property(fail))
+    setattr(PhysicalGpu, failing, property(fail))
     monkeypatch.setattr(opencl, "raw_query", fail)
-    platform = SimpleNamespace(name="NVIDIA CUDA", get_devices=lambda: [Card()])
+    platform = SimpleNamespace(name="NVIDIA CUDA", get_devices=lambda: [PhysicalGpu()])
     monkeypatch.setattr(pyopencl, "get_platforms", lambda: [platform])
-    [gpu] = gpus(Survey(opencl=opencl.list_opencl()))
+    [gpu] = gpus(ProbeResults(opencl=opencl.list_opencl()))
     assert (gpu.facts.name, gpu.routes) == ("GeForce GTX 960M", {"opencl": "0:0"})
 
 
@@ -195,14 +195,14 @@ def test_a_windows_laptops_card_without_a_driver_is_listed_beside_intel_graphics
     monkeypatch.setattr(pci, "list_slots", list)
     monkeypatch.setattr(pci, "is_confined", lambda: False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr("gpuagent.devices.survey.ask_all", lambda *_: answers | {"OpenCL": [intel]})
-    working, lost = gpus(take_survey())
+    monkeypatch.setattr("gpuagent.devices.probes.ask_all", lambda *_: answers | {"OpenCL": [intel]})
+    working, lost = gpus(probe_apis())
     assert (working.facts.name, list(working.routes)) == ("Intel(R) HD Graphics 530", ["opencl"])
     assert lost.facts.name in ("Unknown NVIDIA GPU 10de:139b", "GeForce GTX 960M")
     assert "There is no NVIDIA driver" in lost.facts.unreachable
 
-    survey = replace(take_survey(), opencl=[])
-    assert [gpu.facts.vendor for gpu in gpus(survey)] == ["NVIDIA"]
+    probed = replace(probe_apis(), opencl=[])
+    assert [gpu.facts.vendor for gpu in gpus(probed)] == ["NVIDIA"]
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuagent import outbox
+from gpuagent.delivery import outbox
+from gpuagent.delivery.outbox import read_run_file
 from gpuagent.errors import AgentError
-from gpuagent.outbox import read_run_file
 from tests.agent.support import a_run
 
 RUNS = [a_run(machine="Zoë's\u2028desk"), a_run()]

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from gpuagent import machine, settings
 from gpuagent.errors import AgentError
-from gpuagent.settings import load_settings, save_login, save_settings, server_address
+from gpuagent.home import identity, settings
+from gpuagent.home.settings import load_settings, save_login, save_settings, server_address
 from tests.agent.support import write_tree
 
 ONBOARD, ADDED, USB = "pci0/0000:00:1f.6", "pci0/0000:00:01.0", "pci0/0000:00:00.0/usb1/1-1"
@@ -25,7 +25,7 @@ def boot(tmp_path_factory, monkeypatch):
             write_tree(folder, {"address": address, "addr_assign_type": "0", "device": ""})
             (root / "sys/class/net" / folder.name).symlink_to(folder)
         monkeypatch.setattr(socket, "gethostname", lambda: host)
-        monkeypatch.setattr(settings, "candidate_ids", lambda: machine.candidate_ids(root))
+        monkeypatch.setattr(settings, "candidate_ids", lambda: identity.candidate_ids(root))
         return load_settings()
 
     return start
@@ -55,7 +55,7 @@ def test_virtual_machines_with_one_default_address_differ_by_name(boot):
 
 def test_the_machine_is_described_without_its_user(monkeypatch):
     monkeypatch.setenv("GPUAGENT_NAME", "lab-07")
-    described = machine.describe_machine(load_settings())
+    described = load_settings().describe_machine()
     assert described.name == "lab-07"
     assert str(Path.home()) not in described.model_dump_json()
 

@@ -2,9 +2,10 @@ import socket
 
 import pytest
 
-from gpuagent import machine, settings, wsl_folders
-from gpuagent.outbox import Outbox
+from gpuagent.delivery.outbox import Outbox
+from gpuagent.home import identity, settings, wsl_folders
 from gpuagent.report import Machine
+from gpuagent.system.privacy import digest
 from tests.agent.support import a_run, write_tree
 
 WSL_KERNEL = "6.6.87.2-microsoft-standard-WSL2"
@@ -20,7 +21,11 @@ def start(tmp_path_factory, monkeypatch):
         write_tree(root, {"etc/machine-id": "image", "proc/sys/kernel/osrelease": kernel})
         write_tree(root / "sys/class/net/eth0", {"address": address, "addr_assign_type": "0", "device": ""})
         monkeypatch.setattr(socket, "gethostname", lambda: host)
-        for function in (machine.candidate_ids, wsl_folders.lasting_folder, wsl_folders.gather_stranded_runs):
+        for function in (
+            identity.candidate_ids,
+            wsl_folders.lasting_folder,
+            wsl_folders.gather_stranded_runs,
+        ):
             monkeypatch.setattr(function, "__defaults__", (root,))
         return settings.load_settings()
 
@@ -28,12 +33,12 @@ def start(tmp_path_factory, monkeypatch):
 
 
 def old_folder(address):
-    return settings._home() / "machines" / machine.digest(address)
+    return settings._home() / "machines" / digest(address)
 
 
 def queue(folder, name="laptop", kernel=WSL_KERNEL, machine_id=None):
     run = a_run()
-    run.machine = Machine(id=machine_id or folder.name, name=name, os=f"Ubuntu, Linux {kernel}")
+    run.identity = Machine(id=machine_id or folder.name, name=name, os=f"Ubuntu, Linux {kernel}")
     Outbox(folder).add(run)
     return run
 
@@ -45,7 +50,7 @@ def test_a_restart_makes_no_new_machine(start):
 
 
 def test_a_hyper_v_machine_keeps_the_id_of_its_address(start):
-    assert start("00:15:5d:00:00:01", kernel="6.8.0-azure").machine_id == machine.digest("00:15:5d:00:00:01")
+    assert start("00:15:5d:00:00:01", kernel="6.8.0-azure").machine_id == digest("00:15:5d:00:00:01")
 
 
 def test_the_id_and_settings_in_use_at_the_upgrade_last(start):

@@ -1,21 +1,21 @@
-from gpuagent.measure.orders import Burst
-from gpuagent.measure.outline import outline
-from gpuagent.measure.trial import Trial
+from gpuagent.runner.workload_info import describe_workload
+from gpuagent.timing.jobs import BurstJob
+from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.workloads import Case
 
 
-def burst(bench, name, precision, size):
-    result = Burst(outline(name).subject(precision, size, bench.backend.name), name).carry_out(bench)
-    bench.backend.end_case()
+def burst(context, name, precision, size):
+    result = BurstJob(describe_workload(name).key(precision, size, context.backend.name), name).run(context)
+    context.backend.end_case()
     return result
 
 
-def check_once(bench, workload, precision, size, seed=1):
-    trial = Trial(bench, workload, Case(precision, size, bench.backend.name), 0, seed)
-    trial.poison()
-    trial.call_once()
-    check = trial.check()
-    bench.backend.end_case()
+def check_once(context, workload, precision, size, seed=1):
+    prepared = PreparedCase(context, workload, Case(precision, size, context.backend.name), 0, seed)
+    prepared.poison()
+    prepared.call_once()
+    check = prepared.check()
+    context.backend.end_case()
     return check
 
 

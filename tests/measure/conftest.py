@@ -6,11 +6,11 @@ from functools import cache
 
 import pytest
 
-from gpuagent.backends import backend_class
+from gpuagent.backends import KERNEL_BACKENDS, backend_class
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.measure import cores
-from gpuagent.measure.bench import Bench
+from gpuagent.timing import cores
+from gpuagent.timing.context import WorkerContext
 from gpuagent.workloads import MemoryBound, Workload
 
 
@@ -24,39 +24,39 @@ def devices():
 
 
 def pytest_generate_tests(metafunc):
-    """`bench` runs a test on every backend of every device here; `kernel_bench` on those with kernels."""
-    for name in {"bench", "kernel_bench"} & set(metafunc.fixturenames):
+    """`context` runs a test on every backend of every device here; `kernel_context` on those with kernels."""
+    for name in {"context", "kernel_context"} & set(metafunc.fixturenames):
         routes = [
             pytest.param((index, backend), id=f"{device.facts.kind}{index}-{backend}")
             for index, device in enumerate(devices())
             for backend in device.routes
-            if backend != "cpu" or name == "bench"
+            if backend in KERNEL_BACKENDS or name == "context"
         ]
         metafunc.parametrize(name, routes, indirect=True)
 
 
 @pytest.fixture(scope="session")
-def open_bench(tmp_path_factory):
+def open_context(tmp_path_factory):
     @cache
     def opener(index, backend):
         device = devices()[index]
         opened = backend_class(backend)(device.routes[backend], device.facts)
-        return Bench(opened, Sensors(device), tmp_path_factory.mktemp("state"))
+        return WorkerContext(opened, Sensors(device), tmp_path_factory.mktemp("state"))
 
     return opener
 
 
-def _bench(request, open_bench, monkeypatch):
+def _context(request, open_context, monkeypatch):
     for kind in (Workload, MemoryBound):
         monkeypatch.setattr(kind, "burst_limit", 0.002)
     monkeypatch.setattr(cores, "SHORTEST_WATCH", 0)
-    opened = open_bench(*request.param)
+    opened = open_context(*request.param)
     yield opened
     opened.backend.end_case()
 
 
-bench = pytest.fixture(_bench, name="bench")
-kernel_bench = pytest.fixture(_bench, name="kernel_bench")
+context = pytest.fixture(_context, name="context")
+kernel_context = pytest.fixture(_context, name="kernel_context")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuagent.backends import Backend, Limits, Timing
+from gpuagent.backends import Backend, DeviceLimits, QueuedWork
 from gpuagent.report import Device
 
 
@@ -75,7 +75,7 @@ class SimulatedCard(Backend):
         self.name, self._card, self._clock, self._timer_error = name, card, clock, timer_error
         allocation = card.memory // 4 if name == "opencl" else card.memory
         registers = 63 if card.capability == "2.0" else None
-        self.limits = Limits(True, True, card.memory, allocation, False, 1024, 49152, registers)
+        self.limits = DeviceLimits(True, True, card.memory, allocation, False, 1024, 49152, registers)
         self.versions = {}
         self.allocated = DESKTOP
         self._queued = self.longest_queue = 0.0
@@ -117,7 +117,7 @@ class SimulatedCard(Backend):
         before = self._queued + self._transfer
         launch()
         seconds = self._queued + self._transfer - before
-        return Timing(lambda: False, lambda: self.finish() or seconds * self._timer_error)
+        return QueuedWork(lambda: False, lambda: self.finish() or seconds * self._timer_error)
 
     def _compile(self, source, name, group_size):
         assert source.isascii(), "CuPy cannot save this source under CUDA 11.8"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpuagent.definitions import HEADLINE_PRECISIONS
-from gpuagent.measure import orders
-from gpuagent.measure.trial import Trial
+from gpuagent.timing import jobs
+from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.workloads import Case
 from gpuagent.workloads.host import fill_random
 from gpuagent.workloads.registry import BUILT_IN
@@ -54,7 +54,7 @@ def sabotage(monkeypatch, name, *, before=None, after=None, never_runs=False):
             return replace(call, launch=launch, collect=collect)
 
     faulty = Faulty()
-    monkeypatch.setattr(orders, "load", lambda _: faulty)
+    monkeypatch.setattr(jobs, "load", lambda _: faulty)
 
 
 def assert_wrong(result):
@@ -69,26 +69,28 @@ def assert_wrong(result):
     [{"after": one_wrong_element}, {"after": unwritten_tile}, {"never_runs": True}],
     ids=["one element", "unwritten tile", "never ran"],
 )
-def test_a_planted_fault_gives_wrong(bench, monkeypatch, name, precision, fault):
+def test_a_planted_fault_gives_wrong(context, monkeypatch, name, precision, fault):
     sabotage(monkeypatch, name, **fault)
-    assert_wrong(burst(bench, name, precision, SIZE))
+    assert_wrong(burst(context, name, precision, SIZE))
 
 
 @pytest.mark.parametrize("name", ["gemm", "fft"])
-def test_tf32_inputs_give_wrong(bench, monkeypatch, name):
+def test_tf32_inputs_give_wrong(context, monkeypatch, name):
     sabotage(monkeypatch, name, before=to_tf32)
-    assert_wrong(burst(bench, name, "fp32", SIZE))
+    assert_wrong(burst(context, name, "fp32", SIZE))
 
 
-def test_a_download_that_stops_after_the_warm_up_gives_wrong(kernel_bench):
-    trial = Trial(kernel_bench, BUILT_IN["download"], Case("fp32", SIZE, kernel_bench.backend.name), 0)
-    trial.warm_up()
-    assert trial.check().error == SIZE * SIZE
+def test_a_download_that_stops_after_the_warm_up_gives_wrong(kernel_context):
+    prepared = PreparedCase(
+        kernel_context, BUILT_IN["download"], Case("fp32", SIZE, kernel_context.backend.name), 0
+    )
+    prepared.warm_up()
+    assert prepared.check().error == SIZE * SIZE
 
 
-def test_single_precision_does_not_pass_for_double(bench, monkeypatch):
+def test_single_precision_does_not_pass_for_double(context, monkeypatch):
     sabotage(monkeypatch, "gemm", before=lambda array: np.copyto(array, array.astype(np.float32)))
-    assert_wrong(burst(bench, "gemm", "fp64", SIZE))
+    assert_wrong(burst(context, "gemm", "fp64", SIZE))
 
 
 def test_a_large_product_still_shows_tf32_and_one_element():

@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
+from gpuagent.definitions import ResultKey
 from gpuagent.errors import AgentError
-from gpuagent.measure.orders import Subject
-from gpuagent.measure.outline import find_outline
-from gpuagent.privacy import without_paths
 from gpuagent.report import read_run
+from gpuagent.runner.workload_info import find_workload
+from gpuagent.system.privacy import without_paths
+from gpuagent.timing.jobs import without_rate
 from tests.measure.conftest import devices
 from tests.measure.user_workloads import MISDEED_LINE, write_workload
 
@@ -66,11 +67,11 @@ def test_an_error_in_a_users_case_names_its_line_and_no_folder(agent, tmp_path):
 
 def test_a_files_identity_is_its_source_whatever_its_line_ends(tmp_path):
     path = write_workload(tmp_path, name="gemm")
-    first = find_outline(str(path), None).name
+    first = find_workload(str(path), None).name
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert find_outline(str(path), None).name == first
+    assert find_workload(str(path), None).name == first
     assert first.startswith("gemm@")
-    assert find_outline(str(write_workload(tmp_path, "x = x", name="gemm")), None).name != first
+    assert find_workload(str(write_workload(tmp_path, "x = x", name="gemm")), None).name != first
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_a_broken_file_is_refused_with_the_cause(tmp_path, old, new, complaint):
     path = write_workload(tmp_path)
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(AgentError, match=complaint):
-        find_outline(str(path), None)
+        find_workload(str(path), None)
 
 
 @pytest.mark.parametrize(
@@ -131,8 +132,8 @@ def test_check_finds_nothing_on_a_healthy_device(agent):
     ["/home/ada/.cache/k.cl", "C:\\Users\\ada\\k.cl", "C:\\\\Users\\\\ada\\\\k.cl", "/scratch/ada/x/k.cl"],
 )
 def test_a_reason_names_no_folder(path):
-    result = Subject("gemm", 1, "fp32", 1, "cpu", "x").without_rate(
-        "failed", f"1 GB/s and/or error in '{path}':3"
+    result = without_rate(
+        ResultKey("gemm", 1, "fp32", 1, "cpu", "x"), "failed", f"1 GB/s and/or error in '{path}':3"
     )
     assert result.reason == "1 GB/s and/or error in 'k.cl':3"
 

@@ -14,19 +14,20 @@ import psutil
 import pynvml
 import pytest
 
-from gpuagent.devices import Found, cgroups, telemetry
+from gpuagent.devices import LocalDevice, cgroups, telemetry
 from gpuagent.errors import Exit
-from gpuagent.measure import conditions, sitting, visit
-from gpuagent.measure.journal import Destination, Journal
-from gpuagent.measure.outline import find_outline
-from gpuagent.measure.plan import Plan
-from gpuagent.measure.worker import Worker
+from gpuagent.home.settings import load_settings
 from gpuagent.report import Device, Machine
-from gpuagent.settings import load_settings
+from gpuagent.runner import conditions, device_run, machine_run
+from gpuagent.runner.benchmark_suite import BenchmarkSuite
+from gpuagent.runner.journal import Destination, Journal
+from gpuagent.runner.supervisor import Worker
+from gpuagent.runner.workload_info import find_workload
+from gpuagent.timing.jobs import with_rate
 from tests.agent.support import write_tree
 
-CARD = Found(Device(id="GPU-1", kind="gpu", name="GeForce GT 720"), {"cuda": "0"}, nvml_uuid="GPU-1")
-PLAN = Plan([find_outline("pi", 10)], ["fp32"], size=10)
+CARD = LocalDevice(Device(id="GPU-1", kind="gpu", name="GeForce GT 720"), {"cuda": "0"}, nvml_uuid="GPU-1")
+SUITE = BenchmarkSuite([find_workload("pi", 10)], ["fp32"], size=10)
 
 
 def process(pid, mebibytes=300):
@@ -142,7 +143,7 @@ def test_a_radeons_load_counts_unless_all_else_says_idle(tmp_path, monkeypatch, 
     write_tree(tmp_path, {name: str(value) for name, value in (STUCK_RADEON | changes).items()})
     monkeypatch.setattr(telemetry, "Path", lambda _: tmp_path)
     monkeypatch.setattr(telemetry, "BUSY_PATIENCE", 0)
-    radeon = Found(Device(id="r", kind="gpu", name="Radeon", pci_address="0000:03:00.0"), {})
+    radeon = LocalDevice(Device(id="r", kind="gpu", name="Radeon", pci_address="0000:03:00.0"), {})
     assert bool(telemetry.busy_reason(radeon)) == is_busy
 
 
@@ -175,26 +176,26 @@ def always_busy(_):
 
 @pytest.mark.parametrize("share", [False, True])
 def test_a_busy_card_is_left_alone_unless_shared(cpu, tmp_path, monkeypatch, share):
-    monkeypatch.setattr(sitting, "busy_reason", always_busy)
+    monkeypatch.setattr(device_run, "busy_reason", always_busy)
     posing_as_a_card = replace(cpu, facts=CARD.facts)
-    assignment = sitting.Assignment(posing_as_a_card, ["cpu"], set())
-    held = sitting.Sitting(
+    assignment = device_run.Assignment(posing_as_a_card, ["cpu"], set())
+    measuring = device_run.DeviceRun(
         assignment, Machine(id="m", name="m"), Journal(tmp_path, Destination()), [], share=share
     )
-    held.hold(PLAN, lambda order: None)
-    (result,) = held.run().results
+    measuring.measure(SUITE, lambda job: None)
+    (result,) = measuring.report().results
     if share:
         assert (result.status, "contended" in result.flags) == ("ok", True)
     else:
         assert (result.status, "another compute job" in result.reason) == ("skipped", True)
-        assert visit.outcome([held.run()], visit.Scope()) == Exit.INCOMPLETE
+        assert machine_run.outcome([measuring.report()], machine_run.Selection()) == Exit.INCOMPLETE
 
 
 @pytest.fixture
 def settings(agent, monkeypatch, cpu):
     for name in ("GPUAGENT_HOME", "GPUAGENT_MACHINE_ID"):
         monkeypatch.setenv(name, agent.environment[name])
-    monkeypatch.setattr(visit, "discover", lambda *_: [cpu])
+    monkeypatch.setattr(machine_run, "discover", lambda *_: [cpu])
     return load_settings()
 
 
@@ -202,7 +203,7 @@ def settings(agent, monkeypatch, cpu):
 def test_a_scheduled_run_defers_and_a_manual_one_is_flagged(
     settings, monkeypatch, tmp_path, cpu, load, plugged, flag
 ):
-    monkeypatch.setattr(visit, "discover", lambda *_: [replace(cpu, facts=CARD.facts)])
+    monkeypatch.setattr(machine_run, "discover", lambda *_: [replace(cpu, facts=CARD.facts)])
     monkeypatch.setattr(psutil, "cpu_percent", lambda *_, **__: [load] * psutil.cpu_count())
     monkeypatch.setattr(conditions, "POWER_SUPPLIES", tmp_path / "supplies")
     for name, scope, status in (
@@ -214,43 +215,53 @@ def test_a_scheduled_run_defers_and_a_manual_one_is_flagged(
             (tmp_path / "supplies" / name / fact).write_text(value)
     runs = []
     with pytest.raises(conditions.DeferredError):
-        visit.visit(
+        machine_run.machine_run(
             settings,
-            visit.Scope(scheduled=True),
-            PLAN,
+            machine_run.Selection(scheduled=True),
+            SUITE,
             Journal(settings.state_dir, Destination()),
             runs.append,
         )
-    visit.visit(
-        settings, visit.Scope(backends=["cpu"]), PLAN, Journal(settings.state_dir, Destination()), runs.append
+    machine_run.machine_run(
+        settings,
+        machine_run.Selection(backends=["cpu"]),
+        SUITE,
+        Journal(settings.state_dir, Destination()),
+        runs.append,
     )
     assert [set(run.results[0].flags) - {"noisy"} for run in runs] == [{flag}]
 
 
 def test_an_unreachable_card_is_reported_and_the_cpu_does_not_make_up_for_it(settings, monkeypatch, cpu):
-    lost = Found(
+    lost = LocalDevice(
         CARD.facts.model_copy(update={"unreachable": "no driver"}), {}, {"cuda": "no", "opencl": "no"}
     )
     monkeypatch.setattr(
-        visit, "discover", lambda *_: [lost, replace(cpu, routes={"cpu": ""}, missing={"opencl": "no ICD"})]
+        machine_run,
+        "discover",
+        lambda *_: [lost, replace(cpu, routes={"cpu": ""}, missing={"opencl": "no ICD"})],
     )
     runs = []
-    visit.visit(
-        settings, visit.Scope(share=True), PLAN, Journal(settings.state_dir, Destination()), runs.append
+    machine_run.machine_run(
+        settings,
+        machine_run.Selection(share=True),
+        SUITE,
+        Journal(settings.state_dir, Destination()),
+        runs.append,
     )
     assert [run.device.unreachable for run in runs] == ["no driver", None]
     assert [(result.status, result.reason) for result in runs[1].results] == [
         ("ok", None),
         ("skipped", "no ICD"),
     ]
-    assert visit.outcome(runs, visit.Scope()) == Exit.INCOMPLETE
+    assert machine_run.outcome(runs, machine_run.Selection()) == Exit.INCOMPLETE
 
 
 def test_the_lock_holds_against_another_user():
     machine = str(uuid.uuid4())
     # Only root can become someone else; for others this is a second process of their own.
     other = (
-        "import os, sys; from gpuagent.measure.conditions import machine_lock\n"
+        "import os, sys; from gpuagent.runner.conditions import machine_lock\n"
         "if os.getuid() == 0: os.setuid(54321)\n"
         "with machine_lock(sys.argv[1], wait=False): pass"
     )
@@ -263,12 +274,14 @@ def test_the_lock_holds_against_another_user():
 
 
 def test_a_card_that_is_not_nvidias_is_not_asked_for_cuda(settings, monkeypatch, cpu):
-    radeon = Found(Device(id="r", kind="gpu", name="Radeon RX 580"), {"opencl": cpu.routes["opencl"]})
-    monkeypatch.setattr(visit, "discover", lambda *_: [radeon])
+    radeon = LocalDevice(Device(id="r", kind="gpu", name="Radeon RX 580"), {"opencl": cpu.routes["opencl"]})
+    monkeypatch.setattr(machine_run, "discover", lambda *_: [radeon])
     runs = []
-    visit.visit(settings, visit.Scope(), PLAN, Journal(settings.state_dir, Destination()), runs.append)
+    machine_run.machine_run(
+        settings, machine_run.Selection(), SUITE, Journal(settings.state_dir, Destination()), runs.append
+    )
     assert [(result.backend, result.status) for result in runs[0].results] == [("opencl", "ok")]
-    assert visit.outcome(runs, visit.Scope()) == Exit.DONE
+    assert machine_run.outcome(runs, machine_run.Selection()) == Exit.DONE
 
 
 @pytest.mark.parametrize(("version", "jobs"), [("_v3", 1), ("_v2", 1), ("", 0)], ids=["510", "470", "390"])
@@ -295,16 +308,16 @@ def test_the_real_binding_gives_what_a_driver_of_any_age_has(monkeypatch, versio
 
 
 def test_a_job_that_arrives_stops_every_backend(cpu, tmp_path, monkeypatch):
-    def contended(_, order, patience):
-        return order.subject.result("ok", work=10, unit="sample", seconds=[1], flags=["contended"]), {}
+    def contended(_, job, patience):
+        return with_rate(job.key, work=10, unit="sample", seconds=[1], flags=["contended"]), {}
 
     monkeypatch.setattr(Worker, "execute", contended)
-    assignment = sitting.Assignment(replace(cpu, facts=CARD.facts), ["cpu", "opencl"], set())
-    held = sitting.Sitting(
+    assignment = device_run.Assignment(replace(cpu, facts=CARD.facts), ["cpu", "opencl"], set())
+    measuring = device_run.DeviceRun(
         assignment, Machine(id="m", name="m"), Journal(tmp_path, Destination()), [], share=False
     )
-    held.hold(PLAN, lambda order: None)
-    assert [result.status for result in held.run().results] == ["ok", "skipped"]
+    measuring.measure(SUITE, lambda job: None)
+    assert [result.status for result in measuring.report().results] == ["ok", "skipped"]
 
 
 def test_a_jobs_memory_limit_counts(tmp_path):

@@ -8,14 +8,14 @@ from contextlib import ExitStack
 import pytest
 
 from gpuagent.devices.cgroups import CpuQuota
-from gpuagent.measure import sitting
-from gpuagent.measure.cores import NO_CORES, Usage, lacked_cores
-from gpuagent.measure.journal import Destination, Journal
-from gpuagent.measure.orders import Burst, Probe
-from gpuagent.measure.outline import outline
-from gpuagent.measure.plan import Plan
-from gpuagent.measure.worker import Worker
 from gpuagent.report import Machine, read_run
+from gpuagent.runner import device_run
+from gpuagent.runner.benchmark_suite import BenchmarkSuite
+from gpuagent.runner.journal import Destination, Journal
+from gpuagent.runner.supervisor import Worker
+from gpuagent.runner.workload_info import describe_workload
+from gpuagent.timing.cores import NO_CORES, Usage, lacked_cores
+from gpuagent.timing.jobs import BurstJob, ProbeJob, with_rate
 
 
 def verdict(cores, own, others, *, threaded=True, quota=None, held_back=0, device_cores=None, counted=True):
@@ -96,48 +96,54 @@ def test_beside_busy_programs_there_is_no_rate_and_the_user_is_told(agent, crowd
 
 
 @pytest.fixture
-def sit(cpu, tmp_path, monkeypatch):
-    """A sitting whose worker finds its cores taken in the bursts and loads for which `script` says so."""
+def measure_device(cpu, tmp_path, monkeypatch):
+    """A run whose worker finds its cores taken in the bursts and loads for which `script` says so."""
 
-    def hold(plan, script, share=False):
-        orders, script = [], iter(script)
+    def hold(suite, script, share=False):
+        jobs, script = [], iter(script)
 
-        def execute(_, order, patience):
-            orders.append(order)
-            flags = ["contended"] if not isinstance(order, Probe) and next(script) else []
-            work = 2 * order.subject.size**3
-            return order.subject.result("ok", work=work, unit="flop", seconds=[work / 1e10], flags=flags), {}
+        def execute(_, job, patience):
+            jobs.append(job)
+            flags = ["contended"] if not isinstance(job, ProbeJob) and next(script) else []
+            work = 2 * job.key.size**3
+            return with_rate(job.key, work=work, unit="flop", seconds=[work / 1e10], flags=flags), {}
 
         monkeypatch.setattr(Worker, "execute", execute)
-        monkeypatch.setattr(sitting, "RETRY_PAUSES", (0, 0))
-        assignment, journal = sitting.Assignment(cpu, ["cpu"], set()), Journal(tmp_path, Destination())
-        held = sitting.Sitting(assignment, Machine(id="m", name="m"), journal, ["cpu_busy"], share=share)
-        held.hold(plan, lambda order: None)
-        return held.run().results, [order.subject.size for order in orders if isinstance(order, Burst)]
+        monkeypatch.setattr(device_run, "RETRY_PAUSES", (0, 0))
+        assignment, journal = device_run.Assignment(cpu, ["cpu"], set()), Journal(tmp_path, Destination())
+        measuring = device_run.DeviceRun(
+            assignment, Machine(id="m", name="m"), journal, ["cpu_busy"], share=share
+        )
+        measuring.measure(suite, lambda job: None)
+        return measuring.report().results, [job.key.size for job in jobs if isinstance(job, BurstJob)]
 
     return hold
 
 
-ONE_CASE = Plan([outline("gemm")], ["fp32"], size=256)
+ONE_CASE = BenchmarkSuite([describe_workload("gemm")], ["fp32"], size=256)
 
 
-def test_a_short_disturbance_is_waited_out_and_leaves_no_flag(sit):
-    [result], _ = sit(ONE_CASE, [True, True, False])
+def test_a_short_disturbance_is_waited_out_and_leaves_no_flag(measure_device):
+    [result], _ = measure_device(ONE_CASE, [True, True, False])
     assert (result.status, result.flags) == ("ok", [])
 
 
-def test_a_lasting_load_is_retried_once_and_no_oversized_case_follows(sit):
-    results, bursts = sit(Plan([outline("gemm")], ["fp32"]), [True, True, True, True, False])
+def test_a_lasting_load_is_retried_once_and_no_oversized_case_follows(measure_device):
+    results, bursts = measure_device(
+        BenchmarkSuite([describe_workload("gemm")], ["fp32"]), [True, True, True, True, False]
+    )
     assert bursts == [256, 256, 256, 512, 1024]
     assert [result.reason for result in results[:3]] == [NO_CORES, NO_CORES, None]
 
 
-def test_share_keeps_the_result_with_its_flag(sit):
-    [result], _ = sit(ONE_CASE, [True], share=True)
+def test_share_keeps_the_result_with_its_flag(measure_device):
+    [result], _ = measure_device(ONE_CASE, [True], share=True)
     assert (result.status, result.flags) == ("ok", ["contended"])
 
 
-def test_a_disturbed_sustained_load_costs_only_the_sustained_rate(sit, capsys):
-    [result], _ = sit(Plan([outline("gemm")], ["fp32"], size=256, sustain=5), [False, True])
+def test_a_disturbed_sustained_load_costs_only_the_sustained_rate(measure_device, capsys):
+    [result], _ = measure_device(
+        BenchmarkSuite([describe_workload("gemm")], ["fp32"], size=256, sustain=5), [False, True]
+    )
     assert (result.status, result.flags, result.sustained) == ("ok", [], None)
     assert "No sustained rate" in capsys.readouterr().err

@@ -11,8 +11,8 @@ import pytest
 
 from gpuagent.backends import KernelError
 from gpuagent.definitions import HEADLINE_PRECISIONS
-from gpuagent.integrity.phases import Comparer
-from gpuagent.measure import stopwatch
+from gpuagent.timing import stopwatch
+from gpuagent.timing.integrity.phases import Comparer
 from gpuagent.workloads import Case
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.simulated import GT_720, Clock, SimulatedCard

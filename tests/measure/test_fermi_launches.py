@@ -6,7 +6,7 @@ import pytest
 
 from gpuagent.backends import opencl
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.measure.bench import Bench
+from gpuagent.timing.context import WorkerContext
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.cases import check_once
 
@@ -63,6 +63,6 @@ def test_every_workload_is_right_in_pieces(cpu, launched, monkeypatch, tmp_path,
     monkeypatch.setitem(opencl.FEW_GROUPS, "2.0", 3)
     # The CPU's GEMM tiles need more registers than Fermi has.
     monkeypatch.delitem(opencl.FEW_REGISTERS, "2.0")
-    bench = Bench(posing_as(cpu, "2.0"), Sensors(cpu), tmp_path)
-    assert not check_once(bench, BUILT_IN[name], "fp32", size).failed
+    context = WorkerContext(posing_as(cpu, "2.0"), Sensors(cpu), tmp_path)
+    assert not check_once(context, BUILT_IN[name], "fp32", size).failed
     assert max(launched) == 3

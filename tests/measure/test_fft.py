@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuagent.backends import Limits, UnsupportedError
+from gpuagent.backends import DeviceLimits, UnsupportedError
 from gpuagent.workloads import Case
-from gpuagent.workloads.fft_plan import Plan, nearest_sizes, plans
+from gpuagent.workloads.fft_plan import FftPlan, nearest_sizes, plans
 from gpuagent.workloads.host import fill_random
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.cases import burst
@@ -21,7 +21,7 @@ SMOOTH = sorted(n for n in PRODUCTS if 2 <= n <= LARGEST)
 
 
 def gpu(group_size, local_memory, registers):
-    return Limits(
+    return DeviceLimits(
         is_gpu=True,
         fp64=True,
         memory=2**30,
@@ -34,10 +34,10 @@ def gpu(group_size, local_memory, registers):
 
 
 @pytest.fixture
-def opencl(kernel_bench):
-    if kernel_bench.backend.name != "opencl":
+def opencl(kernel_context):
+    if kernel_context.backend.name != "opencl":
         pytest.skip("CUDA uses cuFFT")
-    return kernel_bench
+    return kernel_context
 
 
 def error_against_numpy(backend, precision, n, plan, cuts=()):
@@ -96,11 +96,11 @@ def test_plans_cover_the_matrix_within_the_devices_limits(n, number_bytes, limit
 @pytest.mark.parametrize(
     ("precision", "n", "plan"),
     [
-        pytest.param("fp32", 7, Plan(8, 8, 8), id="one stage"),
-        pytest.param("fp64", 189, Plan(27, 9, 4, first=3), id="folded, with lanes past the edge"),
-        pytest.param("fp32", 300, Plan(20, 16, 8, first=2, pieces=2), id="folded rows in pieces"),
-        pytest.param("fp64", 210, Plan(16, 8, 8, first=7, pieces=3), id="three passes, with idle threads"),
-        pytest.param("fp64", 70, Plan(8, 8, 2, first=5, pieces=35), id="many pieces"),
+        pytest.param("fp32", 7, FftPlan(8, 8, 8), id="one stage"),
+        pytest.param("fp64", 189, FftPlan(27, 9, 4, first=3), id="folded, with lanes past the edge"),
+        pytest.param("fp32", 300, FftPlan(20, 16, 8, first=2, pieces=2), id="folded rows in pieces"),
+        pytest.param("fp64", 210, FftPlan(16, 8, 8, first=7, pieces=3), id="three passes, with idle threads"),
+        pytest.param("fp64", 70, FftPlan(8, 8, 2, first=5, pieces=35), id="many pieces"),
     ],
 )
 def test_each_kind_of_plan_agrees_with_numpy_however_the_call_is_cut(opencl, precision, n, plan):
@@ -128,4 +128,4 @@ def test_every_candidate_agrees_with_numpy_on_a_gpu(opencl, precision, n):
     if not backend.limits.is_gpu:
         pytest.skip("needs a GPU")
     for tuning in FFT.candidates(backend, Case(precision, n, "opencl")):
-        assert error_against_numpy(backend, precision, n, Plan(**tuning)) < 0.25, tuning
+        assert error_against_numpy(backend, precision, n, FftPlan(**tuning)) < 0.25, tuning

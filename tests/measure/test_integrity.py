@@ -6,11 +6,10 @@ import random
 import numpy as np
 import pytest
 
-from gpuagent.definitions import HEADLINE_PRECISIONS
-from gpuagent.integrity import phases
-from gpuagent.integrity.diagnosis import Mismatch, Place, diagnose
-from gpuagent.measure.orders import Subject
-from gpuagent.measure.trial import Trial
+from gpuagent.definitions import HEADLINE_PRECISIONS, ResultKey
+from gpuagent.timing.integrity import phases
+from gpuagent.timing.integrity.diagnosis import MatrixPosition, Mismatch, diagnose
+from gpuagent.timing.prepared_case import PreparedCase
 
 BAD_ROWS = [2, 3, 14, 15, 18, 19, 30, 31]
 BUFFER = phases.MIB
@@ -18,9 +17,9 @@ COPIES_A_PASS = phases.FEWEST_BUFFERS - 1
 
 
 @pytest.fixture
-def small_bench(kernel_bench, monkeypatch):
-    monkeypatch.setattr(kernel_bench, "device_room", lambda: phases.FEWEST_BUFFERS * BUFFER)
-    return kernel_bench
+def small_context(kernel_context, monkeypatch):
+    monkeypatch.setattr(kernel_context, "device_room", lambda: phases.FEWEST_BUFFERS * BUFFER)
+    return kernel_context
 
 
 def corrupt(backend, array, shape, precision, fault):
@@ -30,9 +29,9 @@ def corrupt(backend, array, shape, precision, fault):
     backend.finish()
 
 
-def copy_phase(bench, monkeypatch, precision, fault=None, in_pass=0, duration=60):
+def copy_phase(context, monkeypatch, precision, fault=None, in_pass=0, duration=60):
     """`fault` strikes what the third copy of a pass has just written; without one, that copy is lost."""
-    backend, copies, real_kernel = bench.backend, itertools.count(), phases.Comparer.kernel
+    backend, copies, real_kernel = context.backend, itertools.count(), phases.Comparer.kernel
 
     def faulty_kernel(self, name):
         kernel = real_kernel(self, name)
@@ -53,8 +52,8 @@ def copy_phase(bench, monkeypatch, precision, fault=None, in_pass=0, duration=60
         return copy if name == "copy_checked" else kernel
 
     monkeypatch.setattr(phases.Comparer, "kernel", faulty_kernel)
-    subject = Subject("check-copy", 1, precision, 256, backend.name, "gpuagent")
-    return phases.CopyPhase(subject, "copy", 0, duration).carry_out(bench)
+    key = ResultKey("check-copy", 1, precision, 256, backend.name, "gpuagent")
+    return phases.CopyPhase(key, "copy", 0, duration).run(context)
 
 
 def misplace(words):
@@ -64,14 +63,14 @@ def misplace(words):
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
-def test_healthy_copies_pass(small_bench, monkeypatch, precision):
-    result = copy_phase(small_bench, monkeypatch, precision, duration=0.1)
+def test_healthy_copies_pass(small_context, monkeypatch, precision):
+    result = copy_phase(small_context, monkeypatch, precision, duration=0.1)
     assert (result.status, result.work, result.check.error) == ("ok", COPIES_A_PASS * BUFFER, 0)
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
-def test_misplaced_values_in_certain_rows_are_diagnosed(small_bench, monkeypatch, precision):
-    result = copy_phase(small_bench, monkeypatch, precision, misplace, in_pass=60)
+def test_misplaced_values_in_certain_rows_are_diagnosed(small_context, monkeypatch, precision):
+    result = copy_phase(small_context, monkeypatch, precision, misplace, in_pass=60)
     assert result.status == "wrong"
     assert result.reason.startswith("Pass 61: 50 wrong elements.")
     assert "rows are 2, 3, 14, 15, 18, 19, 30 and 31 modulo 256" in result.reason
@@ -79,11 +78,11 @@ def test_misplaced_values_in_certain_rows_are_diagnosed(small_bench, monkeypatch
     assert "columns are" not in result.reason
 
 
-def test_a_misplaced_values_home_is_exact(small_bench, monkeypatch):
+def test_a_misplaced_values_home_is_exact(small_context, monkeypatch):
     def move(words):
         words[2, 5:7] = words[18, 5:7]
 
-    reason = copy_phase(small_bench, monkeypatch, "fp64", move, in_pass=1).reason
+    reason = copy_phase(small_context, monkeypatch, "fp64", move, in_pass=1).reason
     assert "belongs +16 rows and +0 columns away" in reason
     assert "At matrix 4 [2, 5], expected " in reason
     assert "which belongs at matrix 4 [18, 5]" in reason
@@ -92,37 +91,37 @@ def test_a_misplaced_values_home_is_exact(small_bench, monkeypatch):
 @pytest.mark.parametrize(
     ("precision", "bit"), [("fp32", 0), ("fp32", 31), ("fp64", 0), ("fp64", 37), ("fp64", 63)]
 )
-def test_one_flipped_bit_is_found(small_bench, monkeypatch, precision, bit):
+def test_one_flipped_bit_is_found(small_context, monkeypatch, precision, bit):
     def flip(words):
         words[77, 200] ^= words.dtype.type(1 << bit)
 
-    reason = copy_phase(small_bench, monkeypatch, precision, flip, in_pass=2).reason
+    reason = copy_phase(small_context, monkeypatch, precision, flip, in_pass=2).reason
     assert "1 wrong element." in reason
     assert "[77, 200]" in reason
     assert f"bit {bit} flipped" in reason
 
 
-def test_a_lost_copy_is_found(small_bench, monkeypatch):
-    result = copy_phase(small_bench, monkeypatch, "fp64", in_pass=3)
+def test_a_lost_copy_is_found(small_context, monkeypatch):
+    result = copy_phase(small_context, monkeypatch, "fp64", in_pass=3)
     assert (result.status, result.check.error) == ("wrong", BUFFER // 8)
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
-def test_a_product_that_differs_by_one_bit_is_found(kernel_bench, monkeypatch, precision):
-    calls, real_call = itertools.count(), Trial.call_once
+def test_a_product_that_differs_by_one_bit_is_found(kernel_context, monkeypatch, precision):
+    calls, real_call = itertools.count(), PreparedCase.call_once
 
     def flip(words):
         words[9, 4] ^= words.dtype.type(1)
 
-    def faulty_call(trial):
-        real_call(trial)
+    def faulty_call(prepared):
+        real_call(prepared)
         if next(calls) == 5:
-            corrupt(kernel_bench.backend, trial.arrays[-1], (64, 64), precision, flip)
+            corrupt(kernel_context.backend, prepared.arrays[-1], (64, 64), precision, flip)
 
-    subject = Subject("check-gemm", 1, precision, 64, kernel_bench.backend.name, "any")
-    assert phases.GemmPhase(subject, "gemm", 0, 0.02).carry_out(kernel_bench).status == "ok"
-    monkeypatch.setattr(Trial, "call_once", faulty_call)
-    reason = phases.GemmPhase(subject, "gemm", 0, 60).carry_out(kernel_bench).reason
+    key = ResultKey("check-gemm", 1, precision, 64, kernel_context.backend.name, "any")
+    assert phases.GemmPhase(key, "gemm", 0, 0.02).run(kernel_context).status == "ok"
+    monkeypatch.setattr(PreparedCase, "call_once", faulty_call)
+    reason = phases.GemmPhase(key, "gemm", 0, 60).run(kernel_context).reason
     assert reason.startswith("Pass 5: 1 wrong element. At matrix 0 [9, 4]")
     assert "bit 0 flipped" in reason
 
@@ -130,5 +129,5 @@ def test_a_product_that_differs_by_one_bit_is_found(kernel_bench, monkeypatch, p
 def test_no_pattern_is_seen_in_random_places():
     generator = random.Random(5)
     for count in [2, 3, 5, 10, 50, 1000] * 50:
-        places = [Place(0, generator.randrange(256), generator.randrange(256)) for _ in range(count)]
+        places = [MatrixPosition(0, generator.randrange(256), generator.randrange(256)) for _ in range(count)]
         assert "modulo" not in diagnose(1, count, [Mismatch(place, 0, 3) for place in places], np.dtype("f8"))

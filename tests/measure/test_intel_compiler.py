@@ -8,8 +8,8 @@ import pyopencl as cl
 import pytest
 
 from gpuagent.backends.opencl import OpenCl
-from gpuagent.integrity.phases import Comparer
-from gpuagent.measure import stopwatch
+from gpuagent.timing import stopwatch
+from gpuagent.timing.integrity.phases import Comparer
 from gpuagent.workloads import Case
 from gpuagent.workloads.registry import BUILT_IN, UserFile, load
 

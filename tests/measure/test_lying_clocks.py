@@ -7,19 +7,21 @@ from types import SimpleNamespace
 import pyopencl as cl
 import pytest
 
-from gpuagent.backends import Timing
+from gpuagent.backends import QueuedWork
 from gpuagent.backends.opencl import OpenCl
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.measure.bench import Bench
-from gpuagent.measure.orders import Burst, Probe, Sustain
-from gpuagent.measure.outline import outline
-from gpuagent.measure.stopwatch import Stopwatch
-from gpuagent.measure.worker import attempt
+from gpuagent.runner.workload_info import describe_workload
+from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.jobs import BurstJob, ProbeJob, SustainJob
+from gpuagent.timing.stopwatch import Stopwatch
+from gpuagent.timing.worker import attempt
 from tests.measure.simulated import GTX_580, Clock, SimulatedCard
 
 
-def measure(bench, name, size, kind=Burst):
-    return attempt(kind(outline(name).subject("fp32", size, bench.backend.name), name), lambda: bench)
+def measure(context, name, size, kind=BurstJob):
+    return attempt(
+        kind(describe_workload(name).key("fp32", size, context.backend.name), name), lambda: context
+    )
 
 
 def test_finish_waits_although_the_queues_does_not(cpu):
@@ -38,14 +40,16 @@ def test_false_timestamps_give_way_to_the_hosts_clock_even_in_a_short_case(cpu, 
     class FalseStamps(OpenCl):
         def timed(self, launch):
             timing = super().timed(launch)
-            return Timing(timing.has_started, lambda: error(timing.wait_for_seconds()))
+            return QueuedWork(timing.has_started, lambda: error(timing.wait_for_seconds()))
 
-    result = measure(Bench(FalseStamps(cpu.routes["opencl"], cpu.facts), Sensors(cpu), tmp_path), "copy", 64)
+    result = measure(
+        WorkerContext(FalseStamps(cpu.routes["opencl"], cpu.facts), Sensors(cpu), tmp_path), "copy", 64
+    )
     assert (result.status, "host_clock" in result.flags) == ("ok", True)
     assert min(result.seconds) > 1e-6
 
 
-@pytest.mark.parametrize("kind", [Probe, Burst, Sustain])
+@pytest.mark.parametrize("kind", [ProbeJob, BurstJob, SustainJob])
 def test_a_driver_that_never_waits_gives_no_rate(cpu, tmp_path, monkeypatch, kind):
     class NeverWaits(SimulatedCard):
         """Only a read waits for the queue, and the timestamps are as short as the host's wait."""
@@ -58,14 +62,14 @@ def test_a_driver_that_never_waits_gives_no_rate(cpu, tmp_path, monkeypatch, kin
 
         def timed(self, launch):
             launch()
-            return Timing(lambda: False, lambda: 1e-6)
+            return QueuedWork(lambda: False, lambda: 1e-6)
 
     clock = Clock()
     monkeypatch.setattr(time, "perf_counter", clock)
-    monkeypatch.setattr("gpuagent.measure.trial.WAKE_TIME", 1e-4)
+    monkeypatch.setattr("gpuagent.timing.prepared_case.WAKE_TIME", 1e-4)
     card = NeverWaits(GTX_580, "opencl", clock)
     monkeypatch.setattr(time, "sleep", lambda _: SimulatedCard.finish(card))
-    result = measure(Bench(card, Sensors(cpu), tmp_path), "pi", 2**28, kind)
+    result = measure(WorkerContext(card, Sensors(cpu), tmp_path), "pi", 2**28, kind)
     assert (result.status, result.rate) == ("failed", None)
     assert "still runs" in result.reason
 
@@ -76,13 +80,13 @@ def test_a_driver_whose_reads_are_slow_is_believed(cpu, tmp_path):
             time.sleep(0.02)
             super().read(target, source)
 
-    bench = Bench(SlowReads(cpu.routes["opencl"], cpu.facts), Sensors(cpu), tmp_path)
-    assert measure(bench, "copy", 64).status == "ok"
+    context = WorkerContext(SlowReads(cpu.routes["opencl"], cpu.facts), Sensors(cpu), tmp_path)
+    assert measure(context, "copy", 64).status == "ok"
 
 
-def test_a_time_that_no_device_can_reach_gives_no_rate(bench, monkeypatch):
+def test_a_time_that_no_device_can_reach_gives_no_rate(context, monkeypatch):
     real_time = Stopwatch.time
     monkeypatch.setattr(Stopwatch, "time", lambda *arguments, cold: real_time(*arguments) and 1e-9)
-    result = measure(bench, "gemm", 256)
+    result = measure(context, "gemm", 256)
     assert (result.status, result.rate) == ("failed", None)
     assert "1.00 ns" in result.reason

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 
 from gpuagent.backends import UnsupportedError
 from gpuagent.definitions import HEADLINE_PRECISIONS
-from gpuagent.devices import Found
+from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.measure import pacing, trial
-from gpuagent.measure.bench import Bench
-from gpuagent.measure.outline import outline
-from gpuagent.measure.plan import Plan
-from gpuagent.measure.worker import attempt
 from gpuagent.report import Check
+from gpuagent.runner.benchmark_suite import BenchmarkSuite
+from gpuagent.runner.workload_info import describe_workload
+from gpuagent.timing import pacing, prepared_case
+from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.worker import attempt
 from gpuagent.workloads import Call, fft
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.simulated import EFFICIENCY, GT_720, GTX_580, GTX_960M, LINK, Clock, SimulatedCard
@@ -43,7 +43,7 @@ def clock(monkeypatch):
         )
         return Call(lambda _: backend.queue(flop, 6 * source.nbytes, precision))
 
-    monkeypatch.setattr(trial, "fill_random", spend)
+    monkeypatch.setattr(prepared_case, "fill_random", spend)
     monkeypatch.setattr(fft, "_bind_cufft", cufft)
     for workload in BUILT_IN.values():
         monkeypatch.setattr(workload, "checker", lambda *_: spend)
@@ -56,14 +56,14 @@ def simulate(clock, tmp_path):
     def run(
         card, workloads=tuple(BUILT_IN), *, timer_error=1.0, fp64=True, allowed=("ok", "skipped"), **options
     ):
-        plan = Plan([outline(name, options.get("size")) for name in workloads], **options)
+        plan = BenchmarkSuite([describe_workload(name, options.get("size")) for name in workloads], **options)
         results, longest_queue = {}, 0
         for name in card.backends:
             backend = SimulatedCard(card, name, clock, timer_error)
             backend.limits = replace(backend.limits, fp64=fp64)
-            bench = Bench(backend, Sensors(Found(card.facts, {})), tmp_path)
+            context = WorkerContext(backend, Sensors(LocalDevice(card.facts, {})), tmp_path)
             for result in plan.results(
-                card.facts, name, lambda order, bench=bench: attempt(order, lambda: bench)
+                card.facts, name, lambda job, context=context: attempt(job, lambda: context)
             ):
                 assert result.status in allowed, result.reason
                 results[result.workload, result.precision, result.size, name] = result

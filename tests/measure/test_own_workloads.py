@@ -5,15 +5,18 @@ import pickle
 import numpy as np
 import pytest
 
-from gpuagent.measure.orders import Burst
-from gpuagent.measure.outline import outline
-from gpuagent.measure.worker import attempt
+from gpuagent.runner.workload_info import describe_workload
+from gpuagent.timing.jobs import BurstJob
+from gpuagent.timing.worker import attempt
 from gpuagent.workloads import Check
 from gpuagent.workloads.registry import UserFile
 
 AS_DOCUMENTED = '''
 import numpy as np
-from gpuagent.workloads import Call, Check, UnsupportedError, Workload
+from gpuagent.workloads import Call
+from gpuagent.workloads import Check
+from gpuagent.workloads import UnsupportedError
+from gpuagent.workloads import Workload
 
 SOURCE = """
 __kernel void scale(__global const real *x, __global real *y, const real factor, const uint first) {
@@ -48,24 +51,25 @@ class Scale(Workload):
 '''
 
 
-def measure(bench, source, precision="fp32", size=None):
-    found = outline(UserFile("scale.py", source))
-    subject = found.subject(precision, size or found.sizes[0], bench.backend.name)
+def measure(context, source, precision="fp32", size=None):
+    found = describe_workload(UserFile("scale.py", source))
+    key = found.key(precision, size or found.sizes[0], context.backend.name)
     # As a worker's answer travels.
-    return pickle.loads(pickle.dumps(attempt(Burst(subject, found.origin), lambda: bench)))
+    return pickle.loads(pickle.dumps(attempt(BurstJob(key, found.origin), lambda: context)))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp64"])
-def test_a_workload_written_from_the_manual_gives_a_rate(bench, precision):
-    result = measure(bench, AS_DOCUMENTED, precision)
+def test_a_workload_written_from_the_manual_gives_a_rate(context, precision):
+    result = measure(context, AS_DOCUMENTED, precision)
     assert (result.status, result.reason, result.work) == ("ok", None, 64)
     assert result.model_validate_json(result.model_dump_json()).check.method == "largest difference"
-    assert measure(bench, AS_DOCUMENTED, precision, 33).status == "skipped"
+    assert measure(context, AS_DOCUMENTED, precision, 33).status == "skipped"
 
 
-def test_an_unwritten_element_is_a_wrong_answer(kernel_bench):
+def test_an_unwritten_element_is_a_wrong_answer(kernel_context):
     assert (
-        measure(kernel_bench, AS_DOCUMENTED.replace("y[index] =", "if (index) y[index] =")).status == "wrong"
+        measure(kernel_context, AS_DOCUMENTED.replace("y[index] =", "if (index) y[index] =")).status
+        == "wrong"
     )
 
 
@@ -76,8 +80,8 @@ def test_an_unwritten_element_is_a_wrong_answer(kernel_bench):
         ("Call(lambda part: kernel(", "Call(lambda part: (", "queued nothing"),
     ],
 )
-def test_a_slip_in_a_launch_is_named(open_bench, old, new, complaint):
-    result = measure(open_bench(-1, "opencl"), AS_DOCUMENTED.replace(old, new))
+def test_a_slip_in_a_launch_is_named(open_context, old, new, complaint):
+    result = measure(open_context(-1, "opencl"), AS_DOCUMENTED.replace(old, new))
     assert (result.status, complaint in result.reason) == ("failed", True), result.reason
 
 

@@ -26,13 +26,13 @@ from tests.measure.cases import check_once
     seed=st.integers(0, 2**32 - 1),
     precision=st.sampled_from(HEADLINE_PRECISIONS),
 )
-def test_every_backend_counts_what_the_reference_counts(bench, points, seed, precision):
-    assert check_once(bench, Pi(seed), precision, points).error == 0
+def test_every_backend_counts_what_the_reference_counts(context, points, seed, precision):
+    assert check_once(context, Pi(seed), precision, points).error == 0
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
-def test_a_size_between_tabulated_ones_is_checked_exactly(bench, precision):
-    assert check_once(bench, Pi(), precision, 2 * TABLE_STEP + 12_345).error == 0
+def test_a_size_between_tabulated_ones_is_checked_exactly(context, precision):
+    assert check_once(context, Pi(), precision, 2 * TABLE_STEP + 12_345).error == 0
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)

@@ -3,9 +3,9 @@ import random
 import pytest
 
 from gpuagent.backends import KernelError, UnsupportedError
-from gpuagent.measure.stopping import FEWEST_FOR_STEADY, FEWEST_SAMPLES, StoppingRule
-from gpuagent.measure.tuning import Tuner
 from gpuagent.report import MAX_SAMPLES
+from gpuagent.timing.stopping import FEWEST_FOR_STEADY, FEWEST_SAMPLES, StoppingRule
+from gpuagent.timing.tuning import Tuner
 
 CANDIDATES = [{"tile": 128}, {"tile": 64}, {"tile": 32}]
 

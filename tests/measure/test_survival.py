@@ -11,13 +11,13 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gpuagent.measure import sitting, supervisor
-from gpuagent.measure.journal import Boot, Destination, Journal, orphan_mark
-from gpuagent.measure.outline import find_outline
-from gpuagent.measure.plan import Plan
-from gpuagent.measure.quarantine import Quarantine
-from gpuagent.measure.worker import Worker
 from gpuagent.report import Machine, read_run
+from gpuagent.runner import device_run, supervisor
+from gpuagent.runner.benchmark_suite import BenchmarkSuite
+from gpuagent.runner.journal import Boot, Destination, Journal, orphan_mark
+from gpuagent.runner.quarantine import Quarantine
+from gpuagent.runner.supervisor import Worker
+from gpuagent.runner.workload_info import find_workload
 from tests.measure.user_workloads import write_workload
 
 MACHINE = Machine(id="m", name="m")
@@ -27,16 +27,16 @@ def statuses(run):
     return [result.status for result in run.results]
 
 
-def sit(device, state_dir, plan, announce=lambda order: None):
-    held = sitting.Sitting(
-        sitting.Assignment(device, ["cpu"], set()),
+def measure_device(device, state_dir, suite, announce=lambda job: None):
+    measuring = device_run.DeviceRun(
+        device_run.Assignment(device, ["cpu"], set()),
         MACHINE,
         Journal(state_dir, Destination()),
         [],
         share=True,
     )
-    held.hold(plan, announce)
-    return held.run()
+    measuring.measure(suite, announce)
+    return measuring.report()
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,9 @@ def sit(device, state_dir, plan, announce=lambda order: None):
     ],
 )
 def test_a_crash_costs_one_case(cpu, tmp_path, misdeed, reason):
-    run = sit(cpu, tmp_path, Plan([find_outline(str(write_workload(tmp_path, misdeed)), None)]))
+    run = measure_device(
+        cpu, tmp_path, BenchmarkSuite([find_workload(str(write_workload(tmp_path, misdeed)), None)])
+    )
     assert statuses(run) == ["ok", "failed", "ok"]
     assert reason in run.results[1].reason
     assert Quarantine(tmp_path).entries() == {}
@@ -57,36 +59,36 @@ def test_a_crash_costs_one_case(cpu, tmp_path, misdeed, reason):
 def test_a_hang_costs_one_case_and_quarantines_the_backend_until_cleared(cpu, tmp_path, monkeypatch):
     real_execute, frozen = Worker.execute, []
 
-    def execute(worker, order, patience):
-        if order.subject.size == 64 and not frozen:
+    def execute(worker, job, patience):
+        if job.key.size == 64 and not frozen:
             frozen.append(psutil.Process(worker._child.pid))
             frozen[0].suspend()
             patience = 0.5
-        return real_execute(worker, order, patience)
+        return real_execute(worker, job, patience)
 
     monkeypatch.setattr(Worker, "execute", execute)
-    plan = Plan([find_outline("gemm", 64)], size=64)
-    run = sit(cpu, tmp_path, plan)
+    suite = BenchmarkSuite([find_workload("gemm", 64)], size=64)
+    run = measure_device(cpu, tmp_path, suite)
     assert statuses(run) == ["failed", "ok"]
     assert "no answer" in run.results[0].reason
     assert not frozen[0].is_running()
 
-    later = sit(cpu, tmp_path, plan)
+    later = measure_device(cpu, tmp_path, suite)
     assert statuses(later) == ["skipped", "skipped"]
     assert "it hung in gemm fp32 N=64" in later.results[0].reason
     (entry,) = Quarantine(tmp_path).entries()
     entry.write_bytes(b"")
-    assert statuses(sit(cpu, tmp_path, plan)) == ["skipped", "skipped"]
+    assert statuses(measure_device(cpu, tmp_path, suite)) == ["skipped", "skipped"]
     entry.unlink()
-    assert statuses(sit(cpu, tmp_path, plan)) == ["ok", "ok"]
+    assert statuses(measure_device(cpu, tmp_path, suite)) == ["ok", "ok"]
 
 
 def test_an_endless_loop_in_a_users_workload_quarantines_nothing(cpu, tmp_path, monkeypatch):
-    def impatient_in_the_middle(order):
-        monkeypatch.setattr(supervisor, "PATIENCE", 1 if order.subject.size == 16 else 100)
+    def impatient_in_the_middle(job):
+        monkeypatch.setattr(supervisor, "PATIENCE", 1 if job.key.size == 16 else 100)
 
-    plan = Plan([find_outline(str(write_workload(tmp_path, "time.sleep(1000)")), None)])
-    assert statuses(sit(cpu, tmp_path, plan, impatient_in_the_middle)) == ["ok", "failed", "ok"]
+    suite = BenchmarkSuite([find_workload(str(write_workload(tmp_path, "time.sleep(1000)")), None)])
+    assert statuses(measure_device(cpu, tmp_path, suite, impatient_in_the_middle)) == ["ok", "failed", "ok"]
     assert Quarantine(tmp_path).entries() == {}
 
 
@@ -162,7 +164,7 @@ def test_a_kill_and_a_later_reboot_quarantine_nothing_and_the_run_reaches_its_fi
 
 def test_time_spent_suspended_is_no_hang():
     script = (
-        "import time; from gpuagent.child import start_call\n"
+        "import time; from gpuagent.system.child import start_call\n"
         "child = start_call(time.sleep, 2.2); print(flush=True); child.receive(2)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:

@@ -3,12 +3,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuagent.backends import KernelError, Limits, UnsupportedError
+from gpuagent.backends import DeviceLimits, KernelError, UnsupportedError
 from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, WORKLOADS
 from gpuagent.workloads import Case
 from gpuagent.workloads.fft_plan import plans
 from gpuagent.workloads.gemm import GPU_TILES
-from gpuagent.workloads.heat import CX, CY, gpu_patch
+from gpuagent.workloads.heat import CX, CY, thread_cells
 from gpuagent.workloads.host import fill_random
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.cases import burst, check_once, pinned_to
@@ -18,11 +18,11 @@ CASES = [(name, precision) for name, workload in BUILT_IN.items() for precision 
 
 
 @pytest.mark.parametrize(("name", "precision"), CASES)
-def test_a_healthy_device_gives_a_checked_rate(bench, name, precision):
-    if bench.backend.name not in BUILT_IN[name].implementations:
+def test_a_healthy_device_gives_a_checked_rate(context, name, precision):
+    if context.backend.name not in BUILT_IN[name].implementations:
         assert BUILT_IN[name].gpu_only
-        return
-    result = burst(bench, name, precision, 64)
+        pytest.skip("only a GPU has a link to the host")
+    result = burst(context, name, precision, 64)
     assert result.status == "ok", result.reason
     assert result.check.error <= result.check.tolerance
     assert result.rate == WORKLOADS[name].work(64, precision) / np.median(result.seconds)
@@ -32,68 +32,70 @@ def test_a_healthy_device_gives_a_checked_rate(bench, name, precision):
 @pytest.mark.parametrize("name", ["gemm", "heat", "copy"])
 @quick
 @given(size=st.integers(1, 300), seed=st.integers(0, 2**32), precision=st.sampled_from(HEADLINE_PRECISIONS))
-def test_any_size_and_seed_is_right_with_room_to_spare(bench, name, size, seed, precision):
-    check = check_once(bench, BUILT_IN[name], precision, size, seed)
+def test_any_size_and_seed_is_right_with_room_to_spare(context, name, size, seed, precision):
+    check = check_once(context, BUILT_IN[name], precision, size, seed)
     assert check.error <= check.tolerance / 2
 
 
 @quick
 @given(size=st.integers(1, 300), precision=st.sampled_from(HEADLINE_PRECISIONS))
-def test_the_gpus_stencil_is_right_at_any_size_on_any_device(kernel_bench, size, precision):
-    heat = pinned_to(BUILT_IN["heat"], gpu_patch(Case(precision, size, kernel_bench.backend.name)))
-    check = check_once(kernel_bench, heat, precision, size)
+def test_the_gpus_stencil_is_right_at_any_size_on_any_device(kernel_context, size, precision):
+    heat = pinned_to(BUILT_IN["heat"], thread_cells(Case(precision, size, kernel_context.backend.name)))
+    check = check_once(kernel_context, heat, precision, size)
     assert check.error <= check.tolerance / 2
 
 
 @pytest.mark.parametrize(("precision", "size"), [("fp32", 2), ("fp64", 8), ("fp32", 512)])
-def test_fft_is_right_with_room_to_spare(bench, precision, size):
+def test_fft_is_right_with_room_to_spare(context, precision, size):
     for seed in range(5):
-        check = check_once(bench, BUILT_IN["fft"], precision, size, seed)
+        check = check_once(context, BUILT_IN["fft"], precision, size, seed)
         assert check.error <= check.tolerance / 4
 
 
-def test_an_fft_size_is_done_right_or_refused_with_a_reason(bench):
-    if bench.backend.name == "opencl":
+def test_an_fft_size_is_done_right_or_refused_with_a_reason(context):
+    if context.backend.name == "opencl":
         with pytest.raises(UnsupportedError, match="126 and 128"):
-            burst(bench, "fft", "fp32", 127)
+            burst(context, "fft", "fp32", 127)
     else:
-        assert [burst(bench, "fft", "fp32", size).status for size in (100, 127)] == ["ok", "ok"]
+        assert [burst(context, "fft", "fp32", size).status for size in (100, 127)] == ["ok", "ok"]
 
 
-def test_every_candidate_is_right_on_a_gpu(kernel_bench):
+def test_every_candidate_is_right_on_a_gpu(kernel_context):
     """Without a GPU, Oclgrind runs the candidates instead."""
-    limits = kernel_bench.backend.limits
-    if not limits.is_gpu or kernel_bench.backend.name != "opencl":
+    limits = kernel_context.backend.limits
+    if not limits.is_gpu or kernel_context.backend.name != "opencl":
         pytest.skip("needs a GPU's OpenCL")
     for precision, real_bytes in (("fp32", 4), ("fp64", 8)):
-        trials = [
+        attempts = [
             ("gemm", tile, n)
             for tile in GPU_TILES[precision]
             if tile.fits(limits, real_bytes)
             for n in (999, 1000)
         ]
-        trials += [("fft", plan, 2**k) for k in range(1, 14) for plan in plans(2**k, 2 * real_bytes, limits)]
-        for name, tuning, size in trials:
-            check = check_once(kernel_bench, pinned_to(BUILT_IN[name], tuning), precision, size)
+        attempts += [
+            ("fft", plan, 2**k) for k in range(1, 14) for plan in plans(2**k, 2 * real_bytes, limits)
+        ]
+        for name, tuning, size in attempts:
+            check = check_once(kernel_context, pinned_to(BUILT_IN[name], tuning), precision, size)
             assert check.error <= check.tolerance / 2, (tuning, size)
 
 
 @pytest.mark.parametrize("local_memory", [16384, 32768, 49152])
 @pytest.mark.parametrize("registers", [63, None])
 def test_small_devices_have_candidates(local_memory, registers):
-    limits = Limits(True, True, 2**30, 2**28, False, 256, local_memory, registers)
+    limits = DeviceLimits(True, True, 2**30, 2**28, False, 256, local_memory, registers)
     for precision, real_bytes in (("fp32", 4), ("fp64", 8)):
         assert any(tile.fits(limits, real_bytes) for tile in GPU_TILES[precision])
 
 
-def test_a_kernel_that_does_not_build_gives_the_compilers_error_and_its_line(kernel_bench):
+def test_a_kernel_that_does_not_build_gives_the_compilers_error_and_its_line(kernel_context):
     with pytest.raises(KernelError, match=r"[:(]2[:)].*misspelt") as caught:
-        kernel_bench.backend.kernel("__kernel void k(__global int *x) {\n x[0] = misspelt; }", "k", 1)
+        kernel_context.backend.kernel("__kernel void k(__global int *x) {\n x[0] = misspelt; }", "k", 1)
     assert "BUILD_PROGRAM_FAILURE" not in str(caught.value)
 
 
-def test_heat_swaps_its_buffers_each_step(bench):
-    backend, heat = bench.backend, BUILT_IN["heat"]
+def test_heat_swaps_its_buffers_each_step(context):
+    backend, heat = context.backend, BUILT_IN["heat"]
     case, grid = Case("fp64", 100, backend.name), np.empty((100, 100))
     fill_random(grid, 5)
     heat.prepare(case, grid)

@@ -10,21 +10,21 @@ import pyopencl as cl
 
 from gpuagent.backends.opencl import OpenCl
 from gpuagent.definitions import PRECISIONS
-from gpuagent.devices import Found
+from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.integrity import phases
-from gpuagent.measure import stopwatch
-from gpuagent.measure.bench import Bench
 from gpuagent.report import Device
+from gpuagent.timing import stopwatch
+from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.integrity import phases
 from gpuagent.workloads import Case
-from gpuagent.workloads.fft_plan import Plan, plans
+from gpuagent.workloads.fft_plan import FftPlan, plans
 from gpuagent.workloads.gemm import CPU_TILES, GPU_TILES
-from gpuagent.workloads.heat import gpu_patch
+from gpuagent.workloads.heat import thread_cells
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.cases import check_once, pinned_to
 
 
-def trials(limits, precision):
+def attempts(limits, precision):
     real_bytes = PRECISIONS[precision].bytes
     for tile in GPU_TILES[precision] + CPU_TILES[precision]:
         if tile.fits(limits, real_bytes):
@@ -32,18 +32,23 @@ def trials(limits, precision):
             for size in (tile.depth + tile.width, tile.depth + 1)[: 1 if tile.tile_n > 64 else 2]:
                 yield pinned_to(BUILT_IN["gemm"], tile), size
     yield pinned_to(BUILT_IN["gemm"], GPU_TILES[precision][-1]), 37
-    for plan in (*plans(32, 2 * real_bytes, limits), Plan(8, 8, 4, 2), Plan(32, 4, 4, 4), Plan(4, 2, 8, 8)):
+    for plan in (
+        *plans(32, 2 * real_bytes, limits),
+        FftPlan(8, 8, 4, 2),
+        FftPlan(32, 4, 4, 4),
+        FftPlan(4, 2, 8, 8),
+    ):
         yield pinned_to(BUILT_IN["fft"], plan), 32
     # Odd radices, idle threads, lanes past the edge, and rows in pieces.
-    for plan, size in ((Plan(8, 8, 4, 3), 21), (Plan(8, 8, 4, 5, 2), 30), (Plan(8, 8, 4, 2, 3), 18)):
+    for plan, size in ((FftPlan(8, 8, 4, 3), 21), (FftPlan(8, 8, 4, 5, 2), 30), (FftPlan(8, 8, 4, 2, 3), 18)):
         yield pinned_to(BUILT_IN["fft"], plan), size
     yield from ((BUILT_IN["pi"], 2051), (BUILT_IN["heat"], 7), (BUILT_IN["copy"], 9))
     for size in (12, 7):
-        yield pinned_to(BUILT_IN["heat"], gpu_patch(Case(precision, size, "opencl"))), size
+        yield pinned_to(BUILT_IN["heat"], thread_cells(Case(precision, size, "opencl"))), size
 
 
-def run_diagnostics(bench, precision):
-    backend, case = bench.backend, Case(precision, 1, "opencl")
+def run_diagnostics(context, precision):
+    backend, case = context.backend, Case(precision, 1, "opencl")
     comparer = phases.Comparer(backend, case)
     first, second = (backend.empty((16 * comparer.group_size,), np.uint8) for _ in range(2))
     comparer.kernel("fill")(1, first, np.uint64(7))
@@ -62,16 +67,16 @@ def main(compute_capability, precision, folder):
     limits = backend.limits
     # A stopwatch for a GPU would spend minutes clearing a simulated cache.
     backend.limits = replace(limits, is_gpu=False)
-    bench = Bench(backend, Sensors(Found(device, {})), folder)
-    runs = list(trials(limits, precision))
+    context = WorkerContext(backend, Sensors(LocalDevice(device, {})), folder)
+    runs = list(attempts(limits, precision))
     for workload, size in runs:
-        check = check_once(bench, workload, precision, size)
+        check = check_once(context, workload, precision, size)
         assert check.error <= check.tolerance, (workload.candidates(backend, None), size)
     # Local memory so small that a complex number crosses it in slices.
     backend.limits = replace(backend.limits, local_memory=1024)
-    check = check_once(bench, pinned_to(BUILT_IN["fft"], Plan(8, 8, 8)), precision, 16)
+    check = check_once(context, pinned_to(BUILT_IN["fft"], FftPlan(8, 8, 8)), precision, 16)
     assert check.error <= check.tolerance
-    run_diagnostics(bench, precision)
+    run_diagnostics(context, precision)
     print(len(runs))
 
 

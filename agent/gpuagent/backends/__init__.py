@@ -1,4 +1,8 @@
-"""Memory, compiler, launch and clock for one API each. No backend knows a workload."""
+"""Memory, compiler, launch and clock for one API each. No backend knows a workload.
+
+A backend is a row in `definitions.BACKENDS`, and the module of that name here, whose `BACKEND` is its class.
+Unless `devices.probes` has a probe for its API, the module's `list_devices()` returns a `Listing` of them.
+"""
 
 import importlib
 from abc import ABC, abstractmethod
@@ -10,13 +14,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuagent import report
-from gpuagent.definitions import BackendName, Precision
+from gpuagent.definitions import BACKENDS, DOUBLE, PRECISIONS, SINGLE, BackendName, Precision
 
 T = TypeVar("T")
 HostArray = NDArray[Any]
 # A CuPy array, an OpenCL buffer or a NumPy array, by backend.
 DeviceArray = Any
 Launch = Callable[[], object]
+KERNEL_BACKENDS = [name for name, backend in BACKENDS.items() if backend.runs_kernels]
 
 
 class UnsupportedError(Exception):
@@ -34,7 +39,7 @@ class KernelError(Exception):
 
 
 @dataclass(frozen=True)
-class Limits:
+class DeviceLimits:
     is_gpu: bool
     fp64: bool
     memory: int
@@ -50,7 +55,7 @@ class Kernel(Protocol):
         """Queue `groups` work-groups. Scalars are NumPy scalars."""
 
 
-class Timing(NamedTuple):
+class QueuedWork(NamedTuple):
     """Queued work on the device's clock."""
 
     has_started: Callable[[], bool]
@@ -59,17 +64,17 @@ class Timing(NamedTuple):
 
 class Backend(ABC):
     name: ClassVar[BackendName]
-    limits: Limits
-    versions: dict[str, str]
+    limits: DeviceLimits
 
     def __init__(self, address: str, device: report.Device) -> None:
         self.device = device
+        self.versions: dict[str, str] = {}
         self._kernels: dict[Hashable, Kernel] = {}
         self._kept: dict[Hashable, object] = {}
 
-    @abstractmethod
     def free_memory(self) -> int | None:
         """None where the API does not say."""
+        return None
 
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray: ...
@@ -90,10 +95,14 @@ class Backend(ABC):
     def finish(self) -> None: ...
 
     @abstractmethod
-    def timed(self, launch: Launch) -> Timing: ...
+    def timed(self, launch: Launch) -> QueuedWork: ...
 
     @abstractmethod
     def _compile(self, source: str, name: str, group_size: int) -> Kernel: ...
+
+    @property
+    def runs_kernels(self) -> bool:
+        return BACKENDS[self.name].runs_kernels
 
     @property
     def group_size(self) -> int:
@@ -101,11 +110,17 @@ class Backend(ABC):
         return min(256, self.limits.group_size)
 
     def kernel(
-        self, source: str, name: str, group_size: int, precision: Precision = "fp32", **defines: object
+        self, source: str, name: str, group_size: int, precision: Precision = SINGLE, **defines: object
     ) -> Kernel:
         """Compile OpenCL C. `real` is the precision's type, and AT picks an element of a private vector."""
-        scalar = "double" if precision == "fp64" else "float"
-        macros = {"GROUP_SIZE": group_size, "FP64": int(precision == "fp64"), "real": scalar}
+        scalar = PRECISIONS[precision].kernel_type
+        if scalar is None:
+            raise UnsupportedError(f"a kernel has no type for {precision}")
+        macros: dict[str, object] = {
+            "GROUP_SIZE": group_size,
+            "FP64": int(precision == DOUBLE),
+            "real": scalar,
+        }
         macros |= {f"real{width}": f"{scalar}{width}" for width in (2, 4, 8, 16)}
         macros |= {"AT(vector, index)": "((real *)&(vector))[index]"} | defines
         header = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())

@@ -10,11 +10,11 @@ from gpuagent import report
 from gpuagent.backends import (
     Backend,
     DeviceArray,
+    DeviceLimits,
     HostArray,
     Kernel,
     Launch,
-    Limits,
-    Timing,
+    QueuedWork,
     UnsupportedError,
 )
 
@@ -25,34 +25,28 @@ class Cpu(Backend):
     def __init__(self, address: str, device: report.Device) -> None:
         super().__init__(address, device)
         memory = psutil.virtual_memory().total
-        self.limits = Limits(
+        self.limits = DeviceLimits(
             is_gpu=False, fp64=True, memory=memory, allocation=memory, shares_host_memory=True
         )
-        self.versions = {}
-
-    def free_memory(self) -> None:
-        return None
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
-        return np.empty(shape, dtype)
-
-    def pinned(self, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
         return np.empty(shape, dtype)
 
     def write(self, target: DeviceArray, source: HostArray) -> None:
         np.copyto(target, source)
 
-    def read(self, target: HostArray, source: DeviceArray) -> None:
-        np.copyto(target, source)
+    # The device's memory is the host's.
+    pinned = empty
+    read = write
 
     def finish(self) -> None:
         """Nothing is ever queued."""
 
-    def timed(self, launch: Launch) -> Timing:
+    def timed(self, launch: Launch) -> QueuedWork:
         start = time.perf_counter()
         launch()
         seconds = time.perf_counter() - start
-        return Timing(lambda: True, lambda: seconds)
+        return QueuedWork(lambda: True, lambda: seconds)
 
     def _compile(self, source: str, name: str, group_size: int) -> Kernel:
         raise UnsupportedError("the cpu backend runs NumPy, not kernels")

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuagent import report
-from gpuagent.backends import Backend, DeviceArray, HostArray, Kernel, KernelError, Launch, Limits, Timing
+from gpuagent.backends import (
+    Backend,
+    DeviceArray,
+    DeviceLimits,
+    HostArray,
+    Kernel,
+    KernelError,
+    Launch,
+    QueuedWork,
+)
 
 DIALECT = files(__package__).joinpath("cuda_dialect.h").read_text("ascii")
 
@@ -27,7 +36,7 @@ class Cuda(Backend):
         self._stream.use()
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         properties = cupy.cuda.runtime.getDeviceProperties(self._device.id)
-        self.limits = Limits(
+        self.limits = DeviceLimits(
             is_gpu=True,
             fp64=True,
             memory=properties["totalGlobalMem"],
@@ -58,11 +67,11 @@ class Cuda(Backend):
     def finish(self) -> None:
         self._stream.synchronize()
 
-    def timed(self, launch: Launch) -> Timing:
+    def timed(self, launch: Launch) -> QueuedWork:
         self._start.record(self._stream)
         launch()
         self._stop.record(self._stream)
-        return Timing(lambda: bool(self._start.done), self._wait_for_seconds)
+        return QueuedWork(lambda: bool(self._start.done), self._wait_for_seconds)
 
     def _wait_for_seconds(self) -> float:
         self._stop.synchronize()

@@ -10,7 +10,16 @@ import pyopencl as cl
 from numpy.typing import DTypeLike
 
 from gpuagent import report
-from gpuagent.backends import Backend, DeviceArray, HostArray, Kernel, KernelError, Launch, Limits, Timing
+from gpuagent.backends import (
+    Backend,
+    DeviceArray,
+    DeviceLimits,
+    HostArray,
+    Kernel,
+    KernelError,
+    Launch,
+    QueuedWork,
+)
 
 DIALECT = """
 #ifdef cl_khr_fp64
@@ -49,7 +58,7 @@ class OpenCl(Backend):
         self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._events: list[cl.Event] = []
         self._most_groups = FEW_GROUPS.get(device.compute_capability or "")
-        self.limits = Limits(
+        self.limits = DeviceLimits(
             is_gpu=bool(found.type & cl.device_type.GPU),
             fp64="cl_khr_fp64" in found.extensions.split(),
             memory=found.global_mem_size,
@@ -61,9 +70,6 @@ class OpenCl(Backend):
         )
         runtime = " ".join(f"{platform.name} {found.driver_version}".replace("\0", "").split())
         self.versions = {"pyopencl": cl.VERSION_TEXT, "opencl": runtime[: report.MAX_NAME_LENGTH]}
-
-    def free_memory(self) -> None:
-        return None
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, math.prod(shape) * np.dtype(dtype).itemsize)
@@ -88,7 +94,7 @@ class OpenCl(Backend):
             self._events[-1].wait()
         self._events.clear()
 
-    def timed(self, launch: Launch) -> Timing:
+    def timed(self, launch: Launch) -> QueuedWork:
         before = len(self._events)
         launch()
         if len(self._events) == before:
@@ -102,7 +108,7 @@ class OpenCl(Backend):
             return (last.profile.end - first.profile.start) / 1e9
 
         running = cl.command_execution_status.RUNNING
-        return Timing(lambda: first.command_execution_status <= running, wait_for_seconds)
+        return QueuedWork(lambda: first.command_execution_status <= running, wait_for_seconds)
 
     def _compile(self, source: str, name: str, group_size: int) -> Kernel:
         dialect = DIALECT + PIECES_DIALECT if self._most_groups else DIALECT

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gpuagent.cli import connecting, measuring
+from gpuagent.cli import measuring, setup
 from gpuagent.errors import AgentError, Exit
 from gpuagent.streams import print_in_utf8
 
@@ -21,14 +21,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    connecting.devices,
+    setup.devices,
     measuring.run,
     measuring.submit,
     measuring.check,
-    connecting.login,
-    connecting.outbox,
-    connecting.doctor,
-    connecting.configure,
+    setup.login,
+    setup.outbox,
+    setup.doctor,
+    setup.configure,
     measuring.quarantine,
 ):
     app.command()(command)
@@ -73,7 +73,7 @@ def _run() -> None:
     except (AgentError, OSError) as error:
         if os.environ.get("GPUAGENT_DEBUG"):
             raise
-        from gpuagent.terminal import err
+        from gpuagent.system.terminal import err
 
         err.print(str(error), style="red")
         sys.exit(error.code if isinstance(error, AgentError) else Exit.ERROR)

@@ -4,17 +4,17 @@ import json
 
 from pydantic import ValidationError
 
-from gpuagent.devices import Found
-from gpuagent.devices.sighting import AMD, INTEL, NVIDIA
-from gpuagent.outbox import Entry, Outbox
+from gpuagent.delivery.outbox import Outbox, OutboxFile
+from gpuagent.devices import LocalDevice
+from gpuagent.devices.api_device import AMD, INTEL, NVIDIA
+from gpuagent.home.settings import AgentSettings
 from gpuagent.report import Device
-from gpuagent.settings import Settings
-from gpuagent.terminal import one_line, out
+from gpuagent.system.terminal import counted, one_line, out
 
 _UNITS = {NVIDIA: "SM", AMD: "CU", INTEL: "EU"}
 
 
-def show_devices(devices: list[Found], as_json: bool) -> None:
+def show_devices(devices: list[LocalDevice], as_json: bool) -> None:
     if as_json:
         print(json.dumps([_device_record(index, device) for index, device in enumerate(devices)], indent=2))
         return
@@ -32,7 +32,7 @@ def show_devices(devices: list[Found], as_json: bool) -> None:
         out.print("No GPU was found. If there should be one, `gpuagent doctor` says more.")
 
 
-def _device_record(index: int, device: Found) -> dict[str, object]:
+def _device_record(index: int, device: LocalDevice) -> dict[str, object]:
     facts = device.facts.model_dump(mode="json")
     return {"index": index, **facts, "backends": list(device.routes), "missing": device.missing}
 
@@ -41,7 +41,7 @@ def main_facts(facts: Device) -> list[str]:
     unit = "core" if facts.kind == "cpu" else _UNITS.get(facts.vendor or "", "compute unit")
     count = facts.sm_count
     return _known(
-        f"{count} {unit}{'s' * (count != 1)}" if count else f"{unit}s unknown",
+        counted(count, unit) if count else f"{unit}s unknown",
         facts.memory_bytes and f"{facts.memory_bytes / 2**30:.1f} GiB",
         facts.driver and f"driver {facts.driver}",
     )
@@ -75,7 +75,7 @@ def show_outbox(outbox: Outbox, as_json: bool) -> None:
         out.print("The outbox is empty.")
 
 
-def _entry_record(entry: Entry, reason: str | None) -> dict[str, str]:
+def _entry_record(entry: OutboxFile, reason: str | None) -> dict[str, str]:
     record = {"state": "set aside" if reason else "queued", "file": str(entry.path)}
     if reason:
         record["reason"] = one_line(reason, 1000)
@@ -91,7 +91,7 @@ def _entry_record(entry: Entry, reason: str | None) -> dict[str, str]:
     }
 
 
-def show_settings(settings: Settings) -> None:
+def show_settings(settings: AgentSettings) -> None:
     rows = {
         "name": settings.name,
         "id": settings.machine_id,

@@ -1,28 +1,26 @@
 """The commands that use the devices. They import late, for a quick --help."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuagent.cli.connecting import AsJson
+from gpuagent.cli.setup import JsonOption
+from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, WORKLOADS
 from gpuagent.errors import AgentError, Exit
 
 if TYPE_CHECKING:
-    from gpuagent.measure.plan import Plan
+    from gpuagent.runner.benchmark_suite import BenchmarkSuite
 
-
-class BackendName(StrEnum):
-    cuda = "cuda"
-    opencl = "opencl"
-    cpu = "cpu"
-
-
-class PrecisionName(StrEnum):
-    fp32 = "fp32"
-    fp64 = "fp64"
+    BackendChoice = str
+    PrecisionChoice = str
+else:
+    # Typer takes its choices from an enum.
+    BackendChoice = StrEnum("BackendChoice", list(BACKENDS))
+    PrecisionChoice = StrEnum("PrecisionChoice", list(PRECISIONS))
 
 
 LARGEST_SIZE = 2**32
@@ -38,65 +36,64 @@ def _read_size(text: str) -> int:
     raise typer.BadParameter(f"{text!r} is not a size from 1 to 2^32, such as 2048 or 2^24.")
 
 
-Quick = Annotated[bool, typer.Option("--quick", help="One size a workload.")]
-Devices = Annotated[
+QuickOption = Annotated[bool, typer.Option("--quick", help="One size a workload.")]
+DeviceOption = Annotated[
     list[str] | None,
     typer.Option("--device", metavar="D", help="An index from `devices`, an id, part of a name, gpu or cpu."),
 ]
-Backends = Annotated[
-    list[BackendName] | None, typer.Option("--backend", case_sensitive=False, help="Only this API.")
+BackendOption = Annotated[
+    list[BackendChoice] | None, typer.Option("--backend", case_sensitive=False, help="Only this API.")
 ]
-Workloads = Annotated[
+WorkloadOption = Annotated[
     list[str] | None,
-    typer.Option(
-        "--workload", metavar="W", help="gemm, fft, pi, heat, copy, upload, download or a .py file."
-    ),
+    typer.Option("--workload", metavar="W", help=f"{', '.join(WORKLOADS)} or a .py file."),
 ]
-Precisions = Annotated[
-    list[PrecisionName] | None, typer.Option("--precision", case_sensitive=False, help="Only this precision.")
+PrecisionOption = Annotated[
+    list[PrecisionChoice] | None,
+    typer.Option("--precision", case_sensitive=False, help="Only this precision."),
 ]
-Size = Annotated[
+SizeOption = Annotated[
     int | None,
     typer.Option(metavar="N", parser=_read_size, help="Only this size, such as 2048 or 2^24, however slow."),
 ]
-Sustain = Annotated[
+SustainOption = Annotated[
     float, typer.Option(metavar="SECONDS", min=0, max=DAY, help="Also hold each largest case this long.")
 ]
-RequireGpu = Annotated[bool, typer.Option("--require-gpu", help="Exit 5 unless a GPU is measured.")]
-Output = Annotated[
+RequireGpuOption = Annotated[bool, typer.Option("--require-gpu", help="Exit 5 unless a GPU is measured.")]
+OutputOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", dir_okay=False, help="Add the runs to this file, as JSON Lines."),
 ]
-Scheduled = Annotated[
+ScheduledOption = Annotated[
     bool,
     typer.Option("--scheduled", help="Do not measure under CPU load, on battery or beside another agent."),
 ]
-Share = Annotated[
+ShareOption = Annotated[
     bool, typer.Option("--share", help="Use a card or CPU that another job holds; results are flagged.")
 ]
 
 
 def run(
-    quick: Quick = False,
-    device: Devices = None,
-    backend: Backends = None,
-    workload: Workloads = None,
-    precision: Precisions = None,
-    size: Size = None,
-    sustain: Sustain = 0,
-    require_gpu: RequireGpu = False,
-    scheduled: Scheduled = False,
-    share: Share = False,
-    as_json: AsJson = False,
-    output: Output = None,
+    quick: QuickOption = False,
+    device: DeviceOption = None,
+    backend: BackendOption = None,
+    workload: WorkloadOption = None,
+    precision: PrecisionOption = None,
+    size: SizeOption = None,
+    sustain: SustainOption = 0,
+    require_gpu: RequireGpuOption = False,
+    scheduled: ScheduledOption = False,
+    share: ShareOption = False,
+    as_json: JsonOption = False,
+    output: OutputOption = None,
 ) -> None:
     """Measure this machine and show the results. Sends nothing."""
-    from gpuagent.cli.conduct import conduct
-    from gpuagent.measure.visit import Scope
+    from gpuagent.cli.execute import execute_suite
+    from gpuagent.runner.machine_run import Selection
 
-    scope = Scope(device or (), _backends(backend), require_gpu, scheduled=scheduled, share=share)
-    plan = _plan(workload, precision, size, quick, sustain)
-    raise typer.Exit(conduct(scope, plan, send=False, as_json=as_json, output=output))
+    selection = Selection(device or (), _names(backend), require_gpu, scheduled=scheduled, share=share)
+    suite = _suite(workload, precision, size, quick, sustain)
+    raise typer.Exit(execute_suite(selection, suite, send=False, as_json=as_json, output=output))
 
 
 def submit(
@@ -104,22 +101,22 @@ def submit(
         list[Path] | None,
         typer.Argument(metavar="[FILE ...]", help="Send these run files instead of measuring."),
     ] = None,
-    quick: Quick = False,
-    device: Devices = None,
-    backend: Backends = None,
-    workload: Workloads = None,
-    precision: Precisions = None,
-    size: Size = None,
-    sustain: Sustain = 0,
-    require_gpu: RequireGpu = False,
-    scheduled: Scheduled = False,
-    share: Share = False,
-    as_json: AsJson = False,
-    output: Output = None,
+    quick: QuickOption = False,
+    device: DeviceOption = None,
+    backend: BackendOption = None,
+    workload: WorkloadOption = None,
+    precision: PrecisionOption = None,
+    size: SizeOption = None,
+    sustain: SustainOption = 0,
+    require_gpu: RequireGpuOption = False,
+    scheduled: ScheduledOption = False,
+    share: ShareOption = False,
+    as_json: JsonOption = False,
+    output: OutputOption = None,
 ) -> None:
     """Measure this machine, or take run files, and send the runs. Those queued earlier go too."""
-    from gpuagent.cli.conduct import conduct, send_files
-    from gpuagent.measure.visit import Scope
+    from gpuagent.cli.execute import execute_suite, send_files
+    from gpuagent.runner.machine_run import Selection
 
     if files:
         if any((quick, device, backend, workload, precision, size, sustain, require_gpu, share, output)):
@@ -127,37 +124,37 @@ def submit(
                 "Run files are sent as they are, so options for measuring do not apply.", Exit.USAGE
             )
         raise typer.Exit(send_files(files, as_json=as_json))
-    scope = Scope(device or (), _backends(backend), require_gpu, scheduled=scheduled, share=share)
-    plan = _plan(workload, precision, size, quick, sustain)
-    raise typer.Exit(conduct(scope, plan, send=True, as_json=as_json, output=output))
+    selection = Selection(device or (), _names(backend), require_gpu, scheduled=scheduled, share=share)
+    suite = _suite(workload, precision, size, quick, sustain)
+    raise typer.Exit(execute_suite(selection, suite, send=True, as_json=as_json, output=output))
 
 
 def check(
     minutes: Annotated[
         float, typer.Option(metavar="M", min=0, max=7 * DAY / 60, help="For each device.")
     ] = 1,
-    device: Devices = None,
-    backend: Backends = None,
-    precision: Precisions = None,
-    scheduled: Scheduled = False,
-    share: Share = False,
-    as_json: AsJson = False,
-    output: Output = None,
+    device: DeviceOption = None,
+    backend: BackendOption = None,
+    precision: PrecisionOption = None,
+    scheduled: ScheduledOption = False,
+    share: ShareOption = False,
+    as_json: JsonOption = False,
+    output: OutputOption = None,
 ) -> None:
     """Look for silent corruption. Exits 3 on finding any, and submits the run if a server is set."""
-    from gpuagent.cli.conduct import conduct
-    from gpuagent.integrity.programme import IntegrityCheck
-    from gpuagent.measure.visit import Scope
-    from gpuagent.settings import load_settings
+    from gpuagent.backends import KERNEL_BACKENDS
+    from gpuagent.cli.execute import execute_suite
+    from gpuagent.home.settings import load_settings
+    from gpuagent.runner.integrity_suite import IntegritySuite
+    from gpuagent.runner.machine_run import Selection
 
-    backends = [name for name in _backends(backend or list(BackendName)) if name != "cpu"]
+    backends = [name for name in _names(backend or BACKENDS) if name in KERNEL_BACKENDS]
     if not backends:
-        raise AgentError("The check runs on the cuda and opencl backends.", Exit.USAGE)
-    scope = Scope(device or (), backends, prefer_gpus=True, scheduled=scheduled, share=share)
-    programme = IntegrityCheck(minutes * 60, _precisions(precision))
-    raise typer.Exit(
-        conduct(scope, programme, send=bool(load_settings().server), as_json=as_json, output=output)
-    )
+        raise AgentError(f"The check runs on the {' and '.join(KERNEL_BACKENDS)} backends.", Exit.USAGE)
+    selection = Selection(device or (), backends, prefer_gpus=True, scheduled=scheduled, share=share)
+    suite = IntegritySuite(minutes * 60, _names(precision or HEADLINE_PRECISIONS))
+    send = bool(load_settings().server)
+    raise typer.Exit(execute_suite(selection, suite, send=send, as_json=as_json, output=output))
 
 
 def quarantine(
@@ -167,9 +164,9 @@ def quarantine(
     ] = "",
 ) -> None:
     """List or clear the devices that hung or took the machine down."""
-    from gpuagent.measure.quarantine import Quarantine
-    from gpuagent.settings import load_settings
-    from gpuagent.terminal import out
+    from gpuagent.home.settings import load_settings
+    from gpuagent.runner.quarantine import Quarantine
+    from gpuagent.system.terminal import out
 
     held = Quarantine(load_settings().state_dir).entries()
     entries = {path: entry for path, entry in held.items() if device.lower() in entry.lower()}
@@ -181,26 +178,20 @@ def quarantine(
         out.print("Nothing is in quarantine." if not device else f"Nothing in quarantine matches {device!r}.")
 
 
-def _backends(names: list[BackendName] | None) -> list[str]:
-    return [name.value for name in names or ()]
+def _names(choices: Iterable[str] | None) -> list[str]:
+    return [str(choice) for choice in choices or ()]
 
 
-def _precisions(names: list[PrecisionName] | None) -> list[str]:
-    return [name.value for name in names or PrecisionName]
-
-
-def _plan(
+def _suite(
     workloads: list[str] | None,
-    precisions: list[PrecisionName] | None,
+    precisions: list[PrecisionChoice] | None,
     size: int | None,
     quick: bool,
     sustain: float,
-) -> "Plan":
-    from gpuagent.measure.outline import find_outline
-    from gpuagent.measure.plan import Plan
-    from gpuagent.workloads.registry import BUILT_IN
+) -> "BenchmarkSuite":
+    from gpuagent.runner.benchmark_suite import BenchmarkSuite
+    from gpuagent.runner.workload_info import find_workload
 
-    outlines = {
-        outline.name: outline for outline in (find_outline(text, size) for text in workloads or BUILT_IN)
-    }
-    return Plan(list(outlines.values()), _precisions(precisions), size, quick, sustain)
+    found = [find_workload(text, size) for text in workloads or WORKLOADS]
+    by_name = {workload.name: workload for workload in found}
+    return BenchmarkSuite(list(by_name.values()), _names(precisions), size, quick, sustain)

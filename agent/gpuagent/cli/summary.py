@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from gpuagent.cli.listings import main_facts
-from gpuagent.definitions import DIAGNOSTICS, HEADLINE_PRECISIONS, WORKLOADS
-from gpuagent.measure.cores import NO_CORES
-from gpuagent.measure.plan import SIZE_HINT
+from gpuagent.definitions import DIAGNOSTICS, DOUBLE, PRECISIONS, SINGLE, WORKLOADS
 from gpuagent.report import FLAGS, Result, Run, format_rate, format_si
+from gpuagent.runner.benchmark_suite import SIZE_HINT
+from gpuagent.timing.cores import NO_CORES
 
 STYLES = {"wrong": "bold red", "failed": "red", "skipped": "dim"}
 
@@ -37,11 +37,10 @@ def _table(results: list[Result], baseline: list[Result]) -> Table:
     for workload in dict.fromkeys([*WORKLOADS, *(result.workload for result in results)]):
         own = [result for result in results if result.workload == workload]
         on_cpu = [result for result in baseline if result.workload == workload]
-        for backend, precision in product(
-            dict.fromkeys(result.backend for result in own), HEADLINE_PRECISIONS
-        ):
+        backends = dict.fromkeys(result.backend for result in own)
+        for backend, precision in product(backends, PRECISIONS):
             if series := _series(own, backend, precision):
-                table.add_row(*_row(series, _series(own, backend, "fp32"), _series(on_cpu, "cpu", precision)))
+                table.add_row(*_row(series, _series(own, backend, SINGLE), _series(on_cpu, "cpu", precision)))
     return table
 
 
@@ -52,7 +51,7 @@ def _series(results: list[Result], backend: str, precision: str) -> list[Result]
 def _row(series: list[Result], in_fp32: list[Result], on_cpu: list[Result]) -> tuple[str, ...]:
     best = max(series, key=_rate)
     name, _, digest = best.workload.partition("@")
-    penalty = _ratio(in_fp32, series) if best.precision == "fp64" else None
+    penalty = _ratio(in_fp32, series) if best.precision == DOUBLE else None
     speed_up = _ratio(series, on_cpu) if best.backend != "cpu" else None
     return (
         f"{name}\n({digest[:6]})" if digest else name,  # On one line, the table would not fit 80 columns.
@@ -62,7 +61,7 @@ def _row(series: list[Result], in_fp32: list[Result], on_cpu: list[Result]) -> t
         _size(best.size),
         format_si(best.end_to_end_seconds, "s") if best.end_to_end_seconds else "",
         _odds(penalty) if penalty else "",
-        f"{float(f'{speed_up:.3g}'):,g}×" if speed_up else "",
+        _times(speed_up) if speed_up else "",
     )
 
 
@@ -74,17 +73,20 @@ def _odds(penalty: float) -> str:
     return f"1:{format_si(penalty, '')}" if penalty >= 1 else f"{format_si(1 / penalty, '')}:1"
 
 
+def _times(speed_up: float) -> str:
+    rounded = float(f"{speed_up:.3g}")
+    return f"{rounded:,g}×"
+
+
 def _size(size: int) -> str:
     return f"2^{size.bit_length() - 1}" if size >= 2**20 and size.bit_count() == 1 else str(size)
 
 
 def _ratio(these: list[Result], those: list[Result]) -> float | None:
     """At the largest size that both have."""
-    pairs = [(this, that) for this in these for that in those if this.size == that.size]
-    if not pairs:
-        return None
-    this, that = max(pairs, key=lambda pair: pair[0].size)
-    return _rate(this) / _rate(that)
+    ours, theirs = ({result.size: _rate(result) for result in series} for series in (these, those))
+    size = max(ours.keys() & theirs.keys(), default=None)
+    return ours[size] / theirs[size] if size else None
 
 
 def _notes(run: Run) -> Iterator[tuple[str, str]]:
@@ -94,18 +96,14 @@ def _notes(run: Run) -> Iterator[tuple[str, str]]:
         if result.reason:
             # The many sizes skipped for their time differ only in the prediction.
             is_slow = result.reason.endswith(SIZE_HINT)
-            by_reason[
-                result.status,
-                f"too slow for a default run; {SIZE_HINT}" if is_slow else result.reason,
-            ].append(result)
+            reason = f"too slow for a default run; {SIZE_HINT}" if is_slow else result.reason
+            by_reason[result.status, reason].append(result)
         for flag in result.flags:
             by_flag[flag].append(result)
         yield from ((line, "") for line in _details(result))
     for (status, reason), results in by_reason.items():
-        yield (
-            f"{status.upper() if status != 'skipped' else status}, {_name(results)}: {reason}",
-            "yellow" if reason == NO_CORES else STYLES[status],
-        )
+        label = status if status == "skipped" else status.upper()
+        yield f"{label}, {_name(results)}: {reason}", "yellow" if reason == NO_CORES else STYLES[status]
     for flag, results in by_flag.items():
         yield f"{flag}, {_name(results)}: {FLAGS[flag]}", "dim" if flag == "power_capped" else "yellow"
 

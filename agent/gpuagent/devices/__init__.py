@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Found:
+class LocalDevice:
     """One physical device, however many APIs reach it."""
 
     facts: Device

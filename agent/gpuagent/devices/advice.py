@@ -2,12 +2,12 @@
 
 import sys
 
-from gpuagent.devices.cards import Card
+from gpuagent.devices.api_device import AMD, INTEL, NVIDIA
 from gpuagent.devices.cupy_choice import WHEELS, Wheel, is_too_old
 from gpuagent.devices.nvidia import NO_DRIVER
-from gpuagent.devices.sighting import AMD, INTEL, NVIDIA
-from gpuagent.devices.survey import Survey
-from gpuagent.privacy import without_paths
+from gpuagent.devices.physical_gpu import PhysicalGpu
+from gpuagent.devices.probes import ProbeResults
+from gpuagent.system.privacy import without_paths
 
 _OPENCL_PACKAGES = {
     AMD: "Install ROCm's runtime (rocm-opencl-icd), or mesa-opencl-icd and set RUSTICL_ENABLE=radeonsi",
@@ -28,15 +28,15 @@ _WSL_DRIVER = (
 _INSTALL_CUPY = "`gpuagent doctor --install-cupy`"
 
 
-def why_no_driver(card: Card, survey: Survey) -> str | None:
+def why_no_driver(gpu: PhysicalGpu, probed: ProbeResults) -> str | None:
     """What stops every backend at once."""
-    if card.seen_by("cuda") or card.seen_by("opencl"):
+    if gpu.seen_by("cuda") or gpu.seen_by("opencl"):
         return None
-    if (nvml := card.seen_by("nvml")) and nvml.problem:
+    if (nvml := gpu.seen_by("nvml")) and nvml.problem:
         return f"{nvml.problem}."
-    slot = card.slot
+    slot = gpu.slot
     if slot and slot.node and not slot.accessible and not nvml:
-        if card.vendor == NVIDIA:
+        if gpu.vendor == NVIDIA:
             return (
                 f"This user cannot open {slot.node}. If it is missing, run `sudo nvidia-smi` once; "
                 "else run `sudo usermod -aG video $USER` and log in again."
@@ -45,34 +45,35 @@ def why_no_driver(card: Card, survey: Survey) -> str | None:
             f"This user cannot open {slot.node}, as is usual in a remote login. "
             "Run `sudo usermod -aG render,video $USER` and log in again."
         )
-    if card.vendor == NVIDIA:
-        return _why_no_nvidia_driver(card, survey)
+    if gpu.vendor == NVIDIA:
+        return _why_no_nvidia_driver(gpu, probed)
     if slot and slot.address and not slot.kernel_driver:
         return (
-            f"No kernel driver has taken the card. Install {card.vendor}'s driver and firmware, then reboot."
+            f"No kernel driver has taken the card. Install {gpu.vendor}'s driver and firmware, then reboot."
         )
     return None
 
 
-def _why_no_nvidia_driver(card: Card, survey: Survey) -> str:
-    said = "; ".join(dict.fromkeys(filter(None, (survey.nvml.problem, survey.cuda.problem))))
-    driver = card.slot and card.slot.kernel_driver
-    not_listed = f"The NVIDIA driver does not offer the card{f' ({said})' if said else ''}."
-    if survey.wsl:
+def _why_no_nvidia_driver(gpu: PhysicalGpu, probed: ProbeResults) -> str:
+    said = "; ".join(dict.fromkeys(filter(None, (probed.nvml.problem, probed.cuda.problem))))
+    driver = gpu.slot and gpu.slot.kernel_driver
+    quoted = f" ({said})" if said else ""
+    not_listed = f"The NVIDIA driver does not offer the card{quoted}."
+    if probed.wsl:
         return f"{not_listed} {_WSL_DRIVER}"
     if "mismatch" in said.lower():
         return f"The NVIDIA driver was upgraded while the old one is still loaded ({said}). Reboot."
-    if driver == "nouveau" or (survey.cuda.problem == NO_DRIVER and not card.sightings):
+    if driver == "nouveau" or (probed.cuda.problem == NO_DRIVER and not gpu.api_devices):
+        state = "The card runs on nouveau" if driver == "nouveau" else "There is no NVIDIA driver"
         return (
-            f"{'The card runs on nouveau' if driver == 'nouveau' else 'There is no NVIDIA driver'}. Install "
-            "NVIDIA's driver and reboot: R390 for Fermi (GTX 580), R470 for Kepler (GT 720), R580 for "
-            "Maxwell to Volta (GTX 960M), the current one for later cards."
+            f"{state}. Install NVIDIA's driver and reboot: R390 for Fermi (GTX 580), R470 for Kepler "
+            "(GT 720), R580 for Maxwell to Volta (GTX 960M), the current one for later cards."
         )
     if sys.platform == "win32":
         return f"{not_listed} Enable it in Device Manager, or install NVIDIA's driver for it and reboot."
-    if card.sightings:
+    if gpu.api_devices:
         return (
-            f"NVML lists the card, but CUDA does not{f' ({said})' if said else ''}. Install the driver's "
+            f"NVML lists the card, but CUDA does not{quoted}. Install the driver's "
             "CUDA library (libcuda1) and load its module with `sudo modprobe nvidia-uvm`."
         )
     return (
@@ -82,19 +83,19 @@ def _why_no_nvidia_driver(card: Card, survey: Survey) -> str:
     )
 
 
-def why_no_cuda(card: Card, survey: Survey) -> str | None:
+def why_no_cuda(gpu: PhysicalGpu, probed: ProbeResults) -> str | None:
     """None when CuPy reaches this NVIDIA card."""
-    capability = card.facts.get("compute_capability", "")
+    capability = gpu.facts.get("compute_capability", "")
     if is_too_old(capability):
         return f"No CuPy compiles for compute capability {capability}; OpenCL is this card's route."
-    if not card.seen_by("cuda"):
-        return _why_no_nvidia_driver(card, survey)
-    installed = survey.cupy_packages
+    if not gpu.seen_by("cuda"):
+        return _why_no_nvidia_driver(gpu, probed)
+    installed = probed.cupy_packages
     wheel = next((each for each in WHEELS if [each.package] == installed), None)
     # A CuPy from conda or from source does not tell its CUDA in its name, and is taken on trust.
-    if installed == ["cupy"] or (wheel and wheel.suits(capability, survey.cuda_version)):
-        return survey.cupy_problem and _why_cupy_fails(survey.wheel, survey.cupy_problem)
-    return _why_another_cupy(capability, survey)
+    if installed == ["cupy"] or (wheel and wheel.suits(capability, probed.cuda_version)):
+        return probed.cupy_problem and _why_cupy_fails(probed.wheel, probed.cupy_problem)
+    return _why_another_cupy(capability, probed)
 
 
 def _why_cupy_fails(wheel: Wheel | None, problem: str) -> str:
@@ -104,19 +105,19 @@ def _why_cupy_fails(wheel: Wheel | None, problem: str) -> str:
     return f"CuPy does not load ({cause}). Install it with its CUDA libraries: {_INSTALL_CUPY}."
 
 
-def _why_another_cupy(capability: str, survey: Survey) -> str:
-    best, installed = survey.wheel, " and ".join(survey.cupy_packages)
-    if best and best.suits(capability, survey.cuda_version):
-        if len(survey.cupy_packages) > 1:
+def _why_another_cupy(capability: str, probed: ProbeResults) -> str:
+    best, installed = probed.wheel, " and ".join(probed.cupy_packages)
+    if best and best.suits(capability, probed.cuda_version):
+        if len(probed.cupy_packages) > 1:
             state = f"{installed} break each other"
+        elif installed:
+            state = f"{installed} does not suit this card and driver"
         else:
-            state = (
-                f"{installed} does not suit this card and driver" if installed else "CuPy is not installed"
-            )
+            state = "CuPy is not installed"
         return f"{state}. This card needs the {best.extra} extra ({best.package}): run {_INSTALL_CUPY}."
     oldest = [wheel for wheel in WHEELS if wheel.compiles_for(capability)][-1]
-    if survey.cuda_version < oldest.oldest_driver:
-        remedy = _WSL_DRIVER if survey.wsl else "Install NVIDIA's driver and reboot."
+    if probed.cuda_version < oldest.oldest_driver:
+        remedy = _WSL_DRIVER if probed.wsl else "Install NVIDIA's driver and reboot."
         return f"The driver is too old for CuPy, which needs R{oldest.release} or later. {remedy}"
     if best:
         return (
@@ -125,36 +126,36 @@ def _why_another_cupy(capability: str, survey: Survey) -> str:
     return f"This card and driver need {oldest.package}, which needs Python 3.13 or older."
 
 
-def why_no_opencl(vendor: str | None, survey: Survey) -> str:
-    if survey.wsl:
+def why_no_opencl(vendor: str | None, probed: ProbeResults) -> str:
+    if probed.wsl:
         return "WSL offers no OpenCL for this card. To measure that too, run the agent in Windows."
-    if problem := _opencl_problem(survey):
+    if problem := _opencl_problem(probed):
         return problem
     if sys.platform == "linux" and vendor in _OPENCL_PACKAGES:
         return f"No OpenCL driver (ICD) lists the card. {_OPENCL_PACKAGES[vendor]}."
     return f"No OpenCL driver lists the card. Install the graphics driver from {vendor or 'its maker'}."
 
 
-def why_no_opencl_on_cpu(survey: Survey) -> str:
-    unfit = next((device.problem for device in survey.opencl_devices if device.is_cpu), None)
+def why_no_opencl_on_cpu(probed: ProbeResults) -> str:
+    unfit = next((device.problem for device in probed.opencl_devices if device.is_cpu), None)
     state = unfit or "No OpenCL driver for the CPU is installed"
     remedy = _OPENCL_ON_CPU.get(sys.platform, "This system offers none; NumPy measures the CPU.")
-    return _opencl_problem(survey) or f"{state}. {remedy}"
+    return _opencl_problem(probed) or f"{state}. {remedy}"
 
 
-def why_no_gpu(survey: Survey) -> str:
-    if survey.cuda_visible_devices is not None:
-        return f"None is visible with CUDA_VISIBLE_DEVICES={survey.cuda_visible_devices!r}."
-    if survey.confined:
+def why_no_gpu(probed: ProbeResults) -> str:
+    if probed.cuda_visible_devices is not None:
+        return f"None is visible with CUDA_VISIBLE_DEVICES={probed.cuda_visible_devices!r}."
+    if probed.confined:
         return (
             "None was given to this container or job. Use `docker run --gpus all` or `sbatch --gres=gpu:1`."
         )
-    if survey.wsl:
+    if probed.wsl:
         return f"WSL shows none. For an NVIDIA card: {_WSL_DRIVER} For another, run the agent in Windows."
     return "This machine has none, so only its CPU is measured."
 
 
-def _opencl_problem(survey: Survey) -> str | None:
-    problem = next(filter(None, (platform.problem for platform in survey.opencl)), None)
+def _opencl_problem(probed: ProbeResults) -> str | None:
+    problem = next(filter(None, (platform.problem for platform in probed.opencl)), None)
     remedy = "Reinstall or remove the OpenCL driver on which `clinfo` fails."
     return problem and f"{without_paths(problem)}. {remedy}"

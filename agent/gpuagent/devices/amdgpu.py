@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from gpuagent.devices.sighting import pci_address
-from gpuagent.files import read_fact
+from gpuagent.devices.api_device import pci_address
+from gpuagent.system.files import read_fact
 
 IDLE_SHARE_OF_POWER = 0.25
 DESKTOP_BYTES = 1.5 * 2**30

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuagent.files import read_fact
+from gpuagent.system.files import read_fact
+
+_THROTTLED = re.compile(r"^throttled_(?P<unit>usec|time) (?P<ticks>\d+)", re.MULTILINE)
+_TICKS_A_SECOND = {"usec": 1e6, "time": 1e9}
 
 
 def _folders(controller: str, root: Path) -> Iterator[Path]:
@@ -28,8 +31,8 @@ def cpu_quotas(root: Path = Path("/")) -> Iterator[CpuQuota]:
     for folder in _folders("cpu", root):
         version_1 = f"{read_fact(folder / 'cpu.cfs_quota_us')} {read_fact(folder / 'cpu.cfs_period_us')}"
         if limit := re.fullmatch(r"(\d+) (\d+)", read_fact(folder / "cpu.max") or version_1):
-            held = re.search(r"^throttled_(usec|time) (\d+)", read_fact(folder / "cpu.stat"), re.MULTILINE)
-            seconds = int(held[2]) / (1e6 if held[1] == "usec" else 1e9) if held else 0
+            held = _THROTTLED.search(read_fact(folder / "cpu.stat"))
+            seconds = int(held["ticks"]) / _TICKS_A_SECOND[held["unit"]] if held else 0
             yield CpuQuota(int(limit[1]) / int(limit[2]), seconds)
 
 

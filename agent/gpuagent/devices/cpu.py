@@ -8,9 +8,9 @@ from pathlib import Path
 
 import psutil
 
+from gpuagent.devices.api_device import tidy
 from gpuagent.devices.cgroups import core_quotas
-from gpuagent.devices.sighting import tidy
-from gpuagent.files import read_fact
+from gpuagent.system.files import read_fact
 
 
 def cpu_model() -> str:

@@ -41,11 +41,8 @@ def is_too_old(capability: str | None) -> bool:
 
 def installed_cupy() -> list[str]:
     """The names of the CuPy distributions here. Two at once break each other."""
-    names = []
-    for name in ("cupy", *(wheel.package for wheel in WHEELS)):
-        if any(importlib.metadata.distributions(name=name)):
-            names.append(name)
-    return names
+    names = ["cupy", *(wheel.package for wheel in WHEELS)]
+    return [name for name in names if any(importlib.metadata.distributions(name=name))]
 
 
 def choose_wheel(

@@ -10,34 +10,35 @@ from pathlib import Path
 import psutil
 
 from gpuagent.definitions import BackendName
-from gpuagent.devices import Found, advice
-from gpuagent.devices.cards import Card, join, model_key
+from gpuagent.devices import LocalDevice, advice
+from gpuagent.devices.api_device import NVIDIA, UNKNOWN_DOMAIN, tidy
 from gpuagent.devices.cpu import cpu_model, usable_cores
 from gpuagent.devices.pci import model_name
-from gpuagent.devices.sighting import NVIDIA, UNKNOWN_DOMAIN, tidy
-from gpuagent.devices.survey import Survey, take_survey
-from gpuagent.files import read_fact, write_durably
-from gpuagent.machine import digest
+from gpuagent.devices.physical_gpu import PhysicalGpu, join, model_key
+from gpuagent.devices.probes import ProbeResults, probe_apis
+from gpuagent.errors import AgentError, Exit
 from gpuagent.report import Device
+from gpuagent.system.files import read_fact, write_durably
+from gpuagent.system.privacy import digest
 
 _REMEMBERED = {"id", "name", "sm_count", "chip", "compute_capability"}
 
 
-def discover(machine_id: str, state_dir: Path | None = None) -> list[Found]:
+def discover(machine_id: str, state_dir: Path | None = None) -> list[LocalDevice]:
     """GPUs in PCI order, then the CPU. With `state_dir`, a card keeps its id when its driver breaks."""
-    return identify(take_survey(), machine_id, state_dir)
+    return identify(probe_apis(), machine_id, state_dir)
 
 
-def identify(survey: Survey, machine_id: str, state_dir: Path | None = None) -> list[Found]:
-    cards = join(survey)
-    facts = [_facts(card, id_) for card, id_ in zip(cards, _ids(cards, machine_id), strict=True)]
+def identify(probed: ProbeResults, machine_id: str, state_dir: Path | None = None) -> list[LocalDevice]:
+    gpus = join(probed)
+    facts = [_facts(gpu, id_) for gpu, id_ in zip(gpus, _ids(gpus, machine_id), strict=True)]
     if state_dir:
-        facts = _remember(cards, facts, state_dir / "cards.json")
-    gpus = [_gpu(card, device, survey) for card, device in zip(cards, facts, strict=True)]
-    return [*gpus, _cpu(survey, machine_id)]
+        facts = _remember(gpus, facts, state_dir / "cards.json")
+    devices = [_gpu(gpu, device, probed) for gpu, device in zip(gpus, facts, strict=True)]
+    return [*devices, _cpu(probed, machine_id)]
 
 
-def matching(devices: Sequence[Found], selector: str) -> list[Found]:
+def matching(devices: Sequence[LocalDevice], selector: str) -> list[LocalDevice]:
     """By index in the list, by id, or by part of the name. A number past the list's end is part of a name."""
     wanted = selector.strip().lower()
     exact = [each for index, each in enumerate(devices) if wanted in (str(index), each.facts.id.lower())]
@@ -48,43 +49,49 @@ def matching(devices: Sequence[Found], selector: str) -> list[Found]:
     return [each for each in devices if _squeeze(wanted) in _squeeze(each.facts.name)]
 
 
+def require_matching(devices: Sequence[LocalDevice], selector: str) -> list[LocalDevice]:
+    if chosen := matching(devices, selector):
+        return chosen
+    raise AgentError(f"No device matches {selector!r}. `gpuagent devices` lists them.", Exit.USAGE)
+
+
 def _squeeze(name: str) -> str:
     return re.sub(r"\((r|tm)\)|[\s_-]", "", name.lower()) or name
 
 
-def _ids(cards: list[Card], machine_id: str) -> list[str]:
+def _ids(gpus: list[PhysicalGpu], machine_id: str) -> list[str]:
     ids = []
     twins: Counter[tuple[str | None, str]] = Counter()
-    for card in cards:
-        place = card.pci_address, card.slot.model if card.slot else model_key(card.name or "")
+    for gpu in gpus:
+        place = gpu.pci_address, gpu.slot.model if gpu.slot else model_key(gpu.name or "")
         twins[place] += 1
-        ids.append(card.uuid or f"gpu-{digest(machine_id, *place, twins[place])}")
+        ids.append(gpu.uuid or f"gpu-{digest(machine_id, *place, twins[place])}")
     return ids
 
 
-def _facts(card: Card, device_id: str) -> Device:
-    name = card.name or (card.slot and (card.slot.name or model_name(card.slot.model)))
-    unknown = tidy(f"Unknown {card.vendor or ''} GPU {card.slot.model if card.slot else ''}")
+def _facts(gpu: PhysicalGpu, device_id: str) -> Device:
+    name = gpu.name or (gpu.slot and (gpu.slot.name or model_name(gpu.slot.model)))
+    unknown = tidy(f"Unknown {gpu.vendor or ''} GPU {gpu.slot.model if gpu.slot else ''}")
     return Device(
         id=device_id,
         kind="gpu",
         name=name or unknown,
-        vendor=card.vendor,
-        pci_address=card.pci_address and card.pci_address.removeprefix(f"{UNKNOWN_DOMAIN}:"),
-        **card.facts,
+        vendor=gpu.vendor,
+        pci_address=gpu.pci_address and gpu.pci_address.removeprefix(f"{UNKNOWN_DOMAIN}:"),
+        **gpu.facts,
     )
 
 
-def _remember(cards: list[Card], facts: list[Device], path: Path) -> list[Device]:
+def _remember(gpus: list[PhysicalGpu], facts: list[Device], path: Path) -> list[Device]:
     """Without its driver a card has no UUID, and would be reported as a stranger."""
     known = {}
     with contextlib.suppress(ValueError):
         known = json.loads(read_fact(path))
     before, recalled = dict(known), []
-    for card, device in zip(cards, facts, strict=True):
-        if card.slot and not device.partition:
-            key = f"{card.slot.address} {card.slot.model}"
-            if card.sightings:
+    for gpu, device in zip(gpus, facts, strict=True):
+        if gpu.slot and not device.partition:
+            key = f"{gpu.slot.address} {gpu.slot.model}"
+            if gpu.api_devices:
                 known[key] = device.model_dump(include=_REMEMBERED)
             else:
                 device = device.model_copy(update=known.get(key))
@@ -95,26 +102,27 @@ def _remember(cards: list[Card], facts: list[Device], path: Path) -> list[Device
     return recalled
 
 
-def _gpu(card: Card, facts: Device, survey: Survey) -> Found:
+def _gpu(gpu: PhysicalGpu, facts: Device, probed: ProbeResults) -> LocalDevice:
     routes: dict[BackendName, str] = {}
     missing: dict[BackendName, str] = {}
-    no_driver = advice.why_no_driver(card, survey)
-    cuda, opencl, nvml = card.seen_by("cuda"), card.seen_by("opencl"), card.seen_by("nvml")
-    if card.vendor == NVIDIA:
-        if reason := no_driver or advice.why_no_cuda(card, survey):
+    no_driver = advice.why_no_driver(gpu, probed)
+    cuda, opencl, nvml = gpu.seen_by("cuda"), gpu.seen_by("opencl"), gpu.seen_by("nvml")
+    if gpu.vendor == NVIDIA:
+        if reason := no_driver or advice.why_no_cuda(gpu, probed):
             missing["cuda"] = reason
         elif cuda:
             routes["cuda"] = cuda.route
     if opencl:
         routes["opencl"] = opencl.route
     else:
-        missing["opencl"] = no_driver or advice.why_no_opencl(card.vendor, survey)
+        missing["opencl"] = no_driver or advice.why_no_opencl(gpu.vendor, probed)
+    routes |= {name: listed.route for name in probed.further_backends if (listed := gpu.seen_by(name))}
     if not routes:
         facts = facts.model_copy(update={"unreachable": " ".join(dict.fromkeys(missing.values()))})
-    return Found(facts, routes, missing, nvml.uuid if nvml else None)
+    return LocalDevice(facts, routes, missing, nvml.uuid if nvml else None)
 
 
-def _cpu(survey: Survey, machine_id: str) -> Found:
+def _cpu(probed: ProbeResults, machine_id: str) -> LocalDevice:
     name, cores = cpu_model(), usable_cores()
     facts = Device(
         id=f"cpu-{digest(machine_id, name, cores)}",
@@ -123,7 +131,10 @@ def _cpu(survey: Survey, machine_id: str) -> Found:
         sm_count=cores,
         memory_bytes=psutil.virtual_memory().total,
     )
-    opencl = next((device for device in survey.opencl_devices if device.is_cpu and not device.problem), None)
-    if opencl:
-        return Found(facts, {"cpu": "", "opencl": opencl.route})
-    return Found(facts, {"cpu": ""}, {"opencl": advice.why_no_opencl_on_cpu(survey)})
+    routes = {"cpu": ""}
+    for backend, listing in probed.listings:
+        for device in listing.devices:
+            if device.is_cpu and not device.problem:
+                routes.setdefault(backend, device.route)
+    missing = {} if "opencl" in routes else {"opencl": advice.why_no_opencl_on_cpu(probed)}
+    return LocalDevice(facts, routes, missing)

@@ -1,7 +1,7 @@
 """Tells graphics that are part of the processor or chipset from a card, without asking any driver."""
 
+from gpuagent.devices.api_device import AMD, INTEL, NVIDIA
 from gpuagent.devices.pci import Slot
-from gpuagent.devices.sighting import AMD, INTEL, NVIDIA
 
 # First and last PCI device numbers, from the PCI ID database. Makers number the two kinds apart.
 _INTEGRATED = {

@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from gpuagent.devices.api_device import NVIDIA, ApiDevice, Listing, mig_profile, pci_address, tidy
 from gpuagent.devices.pci import own_lanes
-from gpuagent.devices.sighting import NVIDIA, Listing, Sighting, mig_profile, pci_address, tidy
 
 NO_DRIVER = "no NVIDIA driver library was found"
 # CUdevice_attribute values, from cuda.h.
@@ -26,7 +26,7 @@ def list_nvml() -> Listing:
         absent = error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND
         return Listing(problem=NO_DRIVER if absent else f"NVML says: {error}")
     nvml = _Nvml(pynvml)
-    devices = [sighting for index in range(count) for sighting in nvml.describe(index)]
+    devices = [api_device for index in range(count) for api_device in nvml.describe(index)]
     return Listing(devices, cuda_version=nvml.optional(pynvml.nvmlSystemGetCudaDriverVersion))
 
 
@@ -45,7 +45,7 @@ class _Nvml:
     def _get(self, field: str, *arguments: object) -> Any:
         return self.optional(getattr(self._api, f"nvmlDeviceGet{field}"), *arguments)
 
-    def describe(self, index: int) -> list[Sighting]:
+    def describe(self, index: int) -> list[ApiDevice]:
         """The card, or its MIG slices. A card that NVML cannot open is left to the PCI bus to report."""
         handle = self._get("HandleByIndex", index)
         if handle is None:
@@ -61,7 +61,7 @@ class _Nvml:
             # NVML's maximum is cut to the slot's, and would hide a narrow one.
             "pcie_max_width": own_lanes(address) or self._get("MaxPcieLinkWidth", handle),
         }
-        card = self._sighting(handle, address, shared | self._whole_card_facts(handle))
+        card = self._api_device(handle, address, shared | self._whole_card_facts(handle))
         mig_mode = self._get("MigMode", handle)
         if not mig_mode or mig_mode[0] != self._api.NVML_DEVICE_MIG_ENABLE:
             return [card]
@@ -81,16 +81,16 @@ class _Nvml:
             "default_power_limit_watts": (self._get("PowerManagementDefaultLimit", handle) or 0) / 1000,
         }
 
-    def _slice(self, handle: object, address: str | None, shared: dict[str, Any]) -> Sighting:
+    def _slice(self, handle: object, address: str | None, shared: dict[str, Any]) -> ApiDevice:
         attributes = self._get("Attributes", handle)
-        sighting = self._sighting(handle, address, shared)
-        sighting.facts["sm_count"] = attributes and attributes.multiprocessorCount
-        sighting.facts["partition"] = mig_profile(sighting.name) or "MIG"
-        return sighting
+        api_device = self._api_device(handle, address, shared)
+        api_device.facts["sm_count"] = attributes and attributes.multiprocessorCount
+        api_device.facts["partition"] = mig_profile(api_device.name) or "MIG"
+        return api_device
 
-    def _sighting(self, handle: object, address: str | None, facts: dict[str, Any]) -> Sighting:
+    def _api_device(self, handle: object, address: str | None, facts: dict[str, Any]) -> ApiDevice:
         memory = self._get("MemoryInfo", handle)
-        return Sighting(
+        return ApiDevice(
             name=tidy(self._get("Name", handle) or ""),
             vendor=NVIDIA,
             uuid=self._get("UUID", handle),
@@ -115,24 +115,21 @@ def list_cuda() -> Listing:
     return Listing(devices, cuda_version=version)
 
 
-def _describe_cuda(driver: ctypes.CDLL, ordinal: int) -> Sighting:
+def _describe_cuda(driver: ctypes.CDLL, ordinal: int) -> ApiDevice:
     device = _integer(driver.cuDeviceGet, ordinal)
 
     def attribute(number: int) -> int:
         return _integer(driver.cuDeviceGetAttribute, number, device)
 
-    text, memory, raw_uuid = (
-        ctypes.create_string_buffer(256),
-        ctypes.c_size_t(),
-        ctypes.create_string_buffer(16),
-    )
+    text, raw_uuid = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+    memory = ctypes.c_size_t()
     driver.cuDeviceGetName(text, len(text), device)
     driver.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
     # Only the second version tells a MIG slice from its card; drivers before CUDA 9.2 have neither.
     if get_uuid := getattr(driver, "cuDeviceGetUuid_v2", None) or getattr(driver, "cuDeviceGetUuid", None):
         get_uuid(raw_uuid, device)
     name = tidy(text.value.decode(errors="replace"))
-    return Sighting(
+    return ApiDevice(
         name=name,
         vendor=NVIDIA,
         route=str(ordinal),

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gpuagent.devices.api_device import AMD, INTEL, NVIDIA, ApiDevice, Listing, mig_profile, pci_address, tidy
 from gpuagent.devices.nvidia import format_uuid
-from gpuagent.devices.sighting import AMD, INTEL, NVIDIA, Listing, Sighting, mig_profile, pci_address, tidy
 
 _TYPE_CPU, _TYPE_GPU = 2, 4
 _MOST_RDNA_PAIRS = 48
@@ -58,18 +58,21 @@ def list_opencl() -> list[Listing]:
     except pyopencl.Error:
         return []
     listings = []
-    for number, platform in sorted(enumerate(platforms), key=lambda pair: _directness(pair[1].name)):
+    for number in sorted(range(len(platforms)), key=lambda number: _directness(platforms[number].name)):
+        platform = platforms[number]
         try:
             answers = [_query(device) for device in platform.get_devices()]
         except pyopencl.Error:
             continue  # A driver without its card.
-        sightings = [describe(each, platform.name, f"{number}:{index}") for index, each in enumerate(answers)]
-        listings.append(Listing([sighting for sighting in sightings if sighting]))
+        listed = [describe(each, platform.name, f"{number}:{index}") for index, each in enumerate(answers)]
+        listings.append(Listing([device for device in listed if device]))
     return listings
 
 
 def _directness(platform: str) -> int:
-    return 2 if _TRANSLATORS.search(platform) else 1 if _MESA.search(platform) else 0
+    if _TRANSLATORS.search(platform):
+        return 2
+    return 1 if _MESA.search(platform) else 0
 
 
 def _query(device: Any) -> dict[str, Any]:
@@ -109,7 +112,7 @@ def loader_of(extension_module: Path) -> str:
     return str(next(bundled, "OpenCL.dll"))
 
 
-def describe(answers: Mapping[str, Any], platform: str, route: str) -> Sighting | None:
+def describe(answers: Mapping[str, Any], platform: str, route: str) -> ApiDevice | None:
     """None for what is neither a GPU nor the CPU."""
     reported = tidy(answers.get("name", ""))
     if not answers["type"] & (_TYPE_CPU | _TYPE_GPU) or _SOFTWARE_RENDERERS.search(reported):
@@ -119,7 +122,7 @@ def describe(answers: Mapping[str, Any], platform: str, route: str) -> Sighting 
     major, minor = answers.get("compute_capability_major_nv"), answers.get("compute_capability_minor_nv")
     raw_uuid, watchdog = answers.get("cl_khr_device_uuid"), answers.get("kernel_exec_timeout_nv")
     cannot_compile = _UNKNOWN_CPU.search(tidy(answers.get("version", "")))
-    return Sighting(
+    return ApiDevice(
         name=name,
         vendor=vendor,
         route=route,

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuagent.devices.sighting import NVIDIA, PCI_VENDORS, tidy
-from gpuagent.files import read_fact
+from gpuagent.devices.api_device import NVIDIA, PCI_VENDORS, tidy
+from gpuagent.system.files import read_fact
 
 _GRAPHICS_CLASSES = ("0x0300", "0x0302", "0x0380")
 _AMD_ACCELERATOR = ("0x1200", "0x1002")

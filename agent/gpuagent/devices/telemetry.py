@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pynvml
 
-from gpuagent.devices import Found, nvidia_jobs
+from gpuagent.devices import LocalDevice, nvidia_jobs
 from gpuagent.devices.amdgpu import Amdgpu
 from gpuagent.devices.plausible import plausible
 from gpuagent.report import Telemetry
@@ -24,16 +25,14 @@ BUSY_PATIENCE = 2.0
 
 
 class Sensors:
-    def __init__(self, device: Found) -> None:
+    def __init__(self, device: LocalDevice) -> None:
         self._amdgpu = Amdgpu(device.facts.pci_address, Path("/sys"))
         self._power_limit = device.facts.power_limit_watts or math.inf
         self._handle = None
         if device.nvml_uuid:
-            try:
+            with suppress(pynvml.NVMLError):
                 pynvml.nvmlInit()
                 self._handle = pynvml.nvmlDeviceGetHandleByUUID(device.nvml_uuid)
-            except pynvml.NVMLError:
-                pass
 
     def _ask(self, query: Callable[..., Any], *arguments: object) -> Any:
         try:
@@ -89,12 +88,15 @@ class Sensors:
         return int(plausible(load_percent=percent).get("load_percent", 0))
 
 
-def busy_reason(device: Found) -> str | None:
+def busy_reason(device: LocalDevice) -> str | None:
     """Why the card should be left alone. A container hides others' processes, but not their load."""
     sensors = Sensors(device)
     deadline = time.monotonic() + BUSY_PATIENCE
-    while (jobs := sensors.compute_jobs()) | ((percent := sensors.utilisation()) >= BUSY_PERCENT):
+    while True:
+        jobs, percent = sensors.compute_jobs(), sensors.utilisation()
+        if not jobs and percent < BUSY_PERCENT:
+            return None
         if time.monotonic() > deadline:
-            return f"the card is busy: {'another compute job holds it' if jobs else f'{percent}% in use'}"
+            cause = "another compute job holds it" if jobs else f"{percent}% in use"
+            return f"the card is busy: {cause}"
         time.sleep(0.1)
-    return None

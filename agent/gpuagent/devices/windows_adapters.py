@@ -8,8 +8,8 @@ import re
 import sys
 from typing import NamedTuple
 
+from gpuagent.devices.api_device import PCI_VENDORS, tidy
 from gpuagent.devices.pci import Slot, is_graphics
-from gpuagent.devices.sighting import PCI_VENDORS, tidy
 
 # From setupapi.h.
 _PRESENT, _ALL_CLASSES = 0x2, 0x4

@@ -11,12 +11,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuagent import report
-from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS, BackendName, Precision
+from gpuagent.backends import KERNEL_BACKENDS, Backend, DeviceArray, HostArray, UnsupportedError
+from gpuagent.definitions import (
+    HEADLINE_PRECISIONS,
+    OWN_KERNEL,
+    PRECISIONS,
+    WORKLOADS,
+    BackendName,
+    Precision,
+)
 
 __all__ = ["Array", "Backend", "Call", "Case", "Check", "UnsupportedError", "Workload", "exact_check"]
 
-OWN_KERNEL = "gpuagent"
+# The implementations of a built-in workload, where it has no library to call.
+OWN_KERNELS = dict.fromkeys(KERNEL_BACKENDS, OWN_KERNEL)
 Tuning = Mapping[str, int]
 Checker = Callable[[HostArray], report.Check]
 # The most that a run can hold.
@@ -42,7 +50,7 @@ class Case:
 
     @property
     def real(self) -> np.dtype[Any]:
-        return np.dtype(np.float64 if self.precision == "fp64" else np.float32)
+        return np.dtype(PRECISIONS[self.precision].numpy_type)
 
     @property
     def roundoff(self) -> float:
@@ -89,6 +97,9 @@ class Workload(ABC):
     precisions: Sequence[Precision] = HEADLINE_PRECISIONS
     implementations: ClassVar[Mapping[BackendName, str]]
     gpu_only = False
+    # A run takes the lowest first. A card that has reached its power cap keeps a lower clock for seconds
+    # after, so what draws most comes last, and the next backend starts with what hardly feels the clock.
+    measuring_order = 0
     has_end_to_end = True
     # Seconds after which sampling ends, steady or not.
     burst_limit = 0.25
@@ -125,11 +136,16 @@ class Workload(ABC):
 
 
 class BuiltIn(Workload):
+    """A subclass in any module of this package is found by the name of its row in `WORKLOADS`."""
+
     def __init__(self) -> None:
         self.unit = WORKLOADS[self.name].unit
 
     def work(self, case: Case) -> float:
         return WORKLOADS[self.name].work(case.size, case.precision)
+
+    def uses_own_kernel(self, case: Case) -> bool:
+        return self.implementations[case.backend] == OWN_KERNEL
 
 
 class MemoryBound(BuiltIn):

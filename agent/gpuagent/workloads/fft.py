@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.workloads import OWN_KERNEL, Array, BuiltIn, Call, Case, Checker, Tuning, kernel_source
-from gpuagent.workloads.fft_plan import Plan, nearest_sizes, plans
+from gpuagent.workloads import OWN_KERNELS, Array, BuiltIn, Call, Case, Checker, Tuning, kernel_source
+from gpuagent.workloads.fft_plan import FftPlan, nearest_sizes, plans
 from gpuagent.workloads.host import Cores, probe_vector, project, projection_checker
 
 # Enough to cut the slowest card's largest transform into launches that a watchdog lets through.
@@ -23,8 +23,9 @@ class Fft(BuiltIn):
     name = "fft"
     sizes = (256, 512, 1024, 2048, 4096, 8192)
     quick_size = common_size = 2048
-    implementations = {"cuda": "cuFFT", "opencl": OWN_KERNEL, "cpu": "SciPy"}
+    implementations = OWN_KERNELS | {"cuda": "cuFFT", "cpu": "SciPy"}
     checker_drops_inputs = True
+    measuring_order = 2
     source = kernel_source("fft")
 
     def arrays(self, case: Case) -> Sequence[Array]:
@@ -32,12 +33,12 @@ class Fft(BuiltIn):
 
     def scratch_bytes(self, case: Case) -> int:
         """cuFFT's work area, or the output that SciPy allocates."""
-        return 0 if case.backend == "opencl" else self.arrays(case)[0].bytes
+        return 0 if self.uses_own_kernel(case) else self.arrays(case)[0].bytes
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
         if case.size < 2:
             raise UnsupportedError("an FFT needs N of 2 or more")
-        if backend.name != "opencl":
+        if not self.uses_own_kernel(case):
             return [{}]
         below, above = nearest_sizes(case.size)
         if below != above:
@@ -47,27 +48,22 @@ class Fft(BuiltIn):
         return [plan._asdict() for plan in plans(case.size, _complex(case).itemsize, backend.limits)]
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
-        if backend.name == "opencl":
-            return self._bind_kernels(backend, case, Plan(**tuning), *arrays)
-        return _bind_cufft(backend, *arrays) if backend.name == "cuda" else _bind_scipy(backend, *arrays)
+        if self.uses_own_kernel(case):
+            return self._bind_kernels(backend, case, FftPlan(**tuning), *arrays)
+        libraries = {"cuFFT": _bind_cufft, "SciPy": _bind_scipy}
+        return libraries[self.implementations[case.backend]](backend, *arrays)
 
-    def _bind_kernels(self, backend: Backend, case: Case, plan: Plan, *arrays: DeviceArray) -> Call:
+    def _bind_kernels(self, backend: Backend, case: Case, plan: FftPlan, *arrays: DeviceArray) -> Call:
         source, target = arrays
         n, dtype = case.size, _complex(case)
         roots = backend.keep(
             "roots", lambda: backend.upload(np.exp(-2j * np.pi / n * np.arange(n)).astype(dtype))
         )
         passes = plan.passes(n)
-        kernels = [
-            backend.kernel(
-                self.source,
-                "fft",
-                step.group_size,
-                case.precision,
-                **step.defines(dtype.itemsize, backend.limits),
-            )
-            for step in passes
-        ]
+        kernels = []
+        for step in passes:
+            defines = step.defines(dtype.itemsize, backend.limits)
+            kernels.append(backend.kernel(self.source, "fft", step.group_size, case.precision, **defines))
 
         def launch(parts: range) -> None:
             for index, (step, kernel) in enumerate(zip(passes, kernels, strict=True)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuagent.backends import Limits
+from gpuagent.backends import DeviceLimits
 from gpuagent.workloads import ceil_div
 
 WORDS = {4: "uint", 8: "uint2", 16: "uint4"}
@@ -17,7 +17,7 @@ WORDS = {4: "uint", 8: "uint2", 16: "uint4"}
 MAX_FOLD = 4
 
 
-class Kind(IntEnum):
+class PassKind(IntEnum):
     ROWS = 0
     SPLIT = 1
     COLUMNS = 2
@@ -81,7 +81,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Pass:
-    kind: Kind
+    kind: PassKind
     n: int
     stages: Stages
     lanes: int
@@ -94,15 +94,16 @@ class Pass:
 
     @property
     def groups(self) -> int:
-        if self.kind == Kind.ROWS:
+        if self.kind == PassKind.ROWS:
             return ceil_div(self.n * self.pieces, self.lanes)
         return ceil_div(self.n // self.pieces, self.lanes) * (self.n * self.pieces // self.stages.length)
 
     def local_bytes(self, layout: Layout) -> int:
         length = self.stages.length
-        return (length + layout.is_padded * length // self.stages.radices[0]) * self.lanes * layout.word_bytes
+        padding = length // self.stages.radices[0] if layout.is_padded else 0
+        return (length + padding) * self.lanes * layout.word_bytes
 
-    def layout(self, number_bytes: int, limits: Limits) -> Layout | None:
+    def layout(self, number_bytes: int, limits: DeviceLimits) -> Layout | None:
         """The fastest that fits the device; None if the pass does not."""
         # An odd stride meets every bank without padding.
         needs_padding = self.stages.radices[0] % 2 == 0
@@ -112,7 +113,7 @@ class Pass:
                 return layout
         return None
 
-    def defines(self, number_bytes: int, limits: Limits) -> dict[str, object]:
+    def defines(self, number_bytes: int, limits: DeviceLimits) -> dict[str, object]:
         layout, radices = self.layout(number_bytes, limits), self.stages.radices
         assert layout, "only plans that fit are built"
         each_stage = (
@@ -123,7 +124,7 @@ class Pass:
             "N": self.n,
             "PASS": int(self.kind),
             "FIRST": self.first,
-            "FOLD": int(self.kind == Kind.ROWS and 1 < self.first <= MAX_FOLD),
+            "FOLD": int(self.kind == PassKind.ROWS and 1 < self.first <= MAX_FOLD),
             "PIECES": self.pieces,
             "LANES": self.lanes,
             "LENGTH": self.stages.length,

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from gpuagent.backends import Limits
-from gpuagent.workloads.fft_pass import MAX_FOLD, Kind, Pass, stages
+from gpuagent.backends import DeviceLimits
+from gpuagent.workloads.fft_pass import MAX_FOLD, Pass, PassKind, stages
 
 PRIMES = (2, 3, 5, 7)
 # The pieces of a row are joined by one butterfly, and fft.cl has none larger.
@@ -30,7 +30,7 @@ def nearest_sizes(n: int) -> tuple[int, int]:
     return max(size for size in sizes if size <= n), min(size for size in sizes if size >= n)
 
 
-class Plan(NamedTuple):
+class FftPlan(NamedTuple):
     # The most points that a thread holds.
     row_points: int
     column_points: int
@@ -43,15 +43,21 @@ class Plan(NamedTuple):
 
     def passes(self, n: int) -> list[Pass]:
         row = stages(n // self.pieces, self.row_points)
-        rows = Pass(Kind.ROWS, n, row, min(n, max(1, ROW_THREADS // row.threads)), self.first, self.pieces)
+        rows = Pass(
+            PassKind.ROWS, n, row, min(n, max(1, ROW_THREADS // row.threads)), self.first, self.pieces
+        )
         lanes = min(self.lanes, n)
         column = stages(n // self.first, self.column_points, self.pieces)
-        columns = Pass(Kind.COLUMNS, n, column, lanes, self.first, self.pieces)
+        columns = Pass(PassKind.COLUMNS, n, column, lanes, self.first, self.pieces)
         if self.first <= MAX_FOLD:
             return [rows, columns]
-        return [rows, Pass(Kind.SPLIT, n, stages(self.first, self.column_points), lanes, self.first), columns]
+        return [
+            rows,
+            Pass(PassKind.SPLIT, n, stages(self.first, self.column_points), lanes, self.first),
+            columns,
+        ]
 
-    def fits(self, n: int, number_bytes: int, limits: Limits) -> bool:
+    def fits(self, n: int, number_bytes: int, limits: DeviceLimits) -> bool:
         return self.first < n and all(step.layout(number_bytes, limits) for step in self.passes(n))
 
 
@@ -69,26 +75,26 @@ def _piece_counts(n: int) -> list[int]:
     return [pieces for pieces in _divisors(n)[:-1] if pieces <= MAX_PIECES]
 
 
-def _modest_plans(n: int, number_bytes: int, limits: Limits) -> Iterator[Plan]:
+def _modest_plans(n: int, number_bytes: int, limits: DeviceLimits) -> Iterator[FftPlan]:
     """Three passes of short transforms, wide enough for any memory system. Later ones fit smaller devices."""
     widest = (256 if n >= 4096 else 128) // number_bytes
     for pieces, row_points in product(_piece_counts(n), (8, 16, 32) if limits.registers else (16, 32)):
         if stages(n // pieces, row_points).threads <= MODEST_GROUP:
             for halvings, column_points in product(range(widest.bit_length()), (8, 16, 32)):
-                yield Plan(row_points, column_points, widest >> halvings, _first_step(n, pieces), pieces)
+                yield FftPlan(row_points, column_points, widest >> halvings, _first_step(n, pieces), pieces)
 
 
-def _power_of_two_plans(n: int, number_bytes: int) -> list[Plan]:
+def _power_of_two_plans(n: int, number_bytes: int) -> list[FftPlan]:
     """The default sizes race only a few chosen plans, since each costs time to compile."""
     narrow, medium, wide = (row_bytes // number_bytes for row_bytes in (32, 64, 256))
     # Two passes, with columns as long as a group holds, and what is left of them folded into the rows.
-    folded = [Plan(16, points, medium, max(1, n // 1024)) for points in (32 if n >= 1024 else 8, 16)]
+    folded = [FftPlan(16, points, medium, max(1, n // 1024)) for points in (32 if n >= 1024 else 8, 16)]
     if n < 4096:
-        return [*folded, Plan(16, 16, narrow)]
+        return [*folded, FftPlan(16, 16, narrow)]
     if n == 4096:
-        return [Plan(32, 16, narrow, 2), *folded]
+        return [FftPlan(32, 16, narrow, 2), *folded]
     first = _first_step(n, 1)
-    return [Plan(32, 16, narrow, 2), Plan(32, 16, wide, first), Plan(16, 8, wide, first)]
+    return [FftPlan(32, 16, narrow, 2), FftPlan(32, 16, wide, first), FftPlan(16, 8, wide, first)]
 
 
 def _row_points(length: int) -> int:
@@ -101,26 +107,26 @@ def _column_points(length: int) -> int:
     return min(POINTS, key=lambda points: len(stages(length, points).radices))
 
 
-def _two_pass_plans(n: int, number_bytes: int) -> Iterator[Plan]:
+def _two_pass_plans(n: int, number_bytes: int) -> Iterator[FftPlan]:
     """Folding makes the columns shorter, so that a group can take more of them."""
     for first in range(1, MAX_FOLD + 1):
         length = n // first
         if n % first == 0 and (first == 1 or length >= SHORTEST_FOLDED):
             lanes = (64 if length <= 1024 else 32) // number_bytes
-            yield Plan(_row_points(n), _column_points(length), lanes, first)
+            yield FftPlan(_row_points(n), _column_points(length), lanes, first)
 
 
-def _three_pass_plans(n: int, number_bytes: int) -> Iterator[Plan]:
+def _three_pass_plans(n: int, number_bytes: int) -> Iterator[FftPlan]:
     for pieces in _piece_counts(n):
         first = _first_step(n, pieces)
         column_points = max(_column_points(length) for length in (first, n // first) if length > 1)
-        yield Plan(_row_points(n // pieces), column_points, 256 // number_bytes, first, pieces)
+        yield FftPlan(_row_points(n // pieces), column_points, 256 // number_bytes, first, pieces)
 
 
-def plans(n: int, number_bytes: int, limits: Limits) -> list[Plan]:
+def plans(n: int, number_bytes: int, limits: DeviceLimits) -> list[FftPlan]:
     """The candidates that fit the device. The first is the most modest, for cards too slow to race on."""
 
-    def fitting(candidates: Iterable[Plan], most: int | None = None) -> list[Plan]:
+    def fitting(candidates: Iterable[FftPlan], most: int | None = None) -> list[FftPlan]:
         return list(islice((plan for plan in candidates if plan.fits(n, number_bytes, limits)), most))
 
     modest = fitting(_modest_plans(n, number_bytes, limits), 1)

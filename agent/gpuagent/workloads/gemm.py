@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuagent.backends import Backend, DeviceArray, HostArray, Limits
+from gpuagent.backends import Backend, DeviceArray, DeviceLimits, HostArray
 from gpuagent.workloads import (
-    OWN_KERNEL,
+    OWN_KERNELS,
     Array,
     BuiltIn,
     Call,
@@ -36,7 +36,7 @@ class Tile(NamedTuple):
     def threads(self) -> int:
         return self.tile_m // self.item_m * (self.tile_n // self.item_n)
 
-    def fits(self, limits: Limits, real_bytes: int) -> bool:
+    def fits(self, limits: DeviceLimits, real_bytes: int) -> bool:
         local_memory = 2 * self.depth * ((self.tile_m + self.tile_n) * real_bytes + 16)
         sums = self.item_m * self.item_n * real_bytes // 4
         return (
@@ -76,22 +76,23 @@ class Gemm(BuiltIn):
     name = "gemm"
     sizes = (256, 512, 1024, 2048, 4096, 8192)
     quick_size = common_size = 2048
-    implementations = {"cuda": "cuBLAS", "opencl": OWN_KERNEL, "cpu": "NumPy"}
+    implementations = OWN_KERNELS | {"cuda": "cuBLAS", "cpu": "NumPy"}
     checker_drops_inputs = True
+    measuring_order = 3
     source = kernel_source("gemm")
 
     def arrays(self, case: Case) -> Sequence[Array]:
         return [Array((case.size, case.size), case.real)] * 3
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
-        if backend.name != "opencl":
+        if not self.uses_own_kernel(case):
             return [{}]
         tiles = (GPU_TILES if backend.limits.is_gpu else CPU_TILES)[case.precision]
         fitting = [tile._asdict() for tile in tiles if tile.fits(backend.limits, case.real.itemsize)]
         return fitting if backend.limits.is_gpu else fitting[:1]
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
-        if backend.name == "opencl":
+        if self.uses_own_kernel(case):
             return self._bind_kernel(backend, case, Tile(**tuning), arrays)
         a, b, c = arrays
 
@@ -104,14 +105,9 @@ class Gemm(BuiltIn):
 
     def _bind_kernel(self, backend: Backend, case: Case, tile: Tile, arrays: Sequence[DeviceArray]) -> Call:
         n = case.size
-        kernel = backend.kernel(
-            self.source,
-            "gemm",
-            tile.threads,
-            case.precision,
-            ALIGNED=int(n % tile.width == 0),
-            **{name.upper(): value for name, value in tile._asdict().items()},
-        )
+        defines = {"ALIGNED": int(n % tile.width == 0)}
+        defines |= {name.upper(): value for name, value in tile._asdict().items()}
+        kernel = backend.kernel(self.source, "gemm", tile.threads, case.precision, **defines)
         return Call(
             lambda part: kernel(len(part), *arrays, np.int32(n), np.int32(part.start)),
             parts=ceil_div(n, tile.tile_m) * ceil_div(n, tile.tile_n),
@@ -122,6 +118,5 @@ class Gemm(BuiltIn):
         probe = probe_vector(case.size)
         # An element sums N products of variance 1/9, and its relative rounding error grows as √N too.
         root = math.sqrt(case.size)
-        return projection_checker(
-            probe, project(a, project(b, probe)), root / 3, (6 * root + 16) * case.roundoff
-        )
+        tolerance = (6 * root + 16) * case.roundoff
+        return projection_checker(probe, project(a, project(b, probe)), root / 3, tolerance)

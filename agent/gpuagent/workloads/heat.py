@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray
 from gpuagent.workloads import (
-    OWN_KERNEL,
+    OWN_KERNELS,
     Array,
     Call,
     Case,
@@ -21,26 +21,26 @@ from gpuagent.workloads import (
 from gpuagent.workloads.host import map_rows
 
 CX = CY = 0.001
-Step = Callable[[DeviceArray, DeviceArray], object]
+HeatStep = Callable[[DeviceArray, DeviceArray], object]
 
 
-class Patch(NamedTuple):
+class ThreadCells(NamedTuple):
     """The cells that one thread of a GPU updates."""
 
     width: int
     rows: int
 
 
-def gpu_patch(case: Case) -> Patch:
+def thread_cells(case: Case) -> ThreadCells:
     widest = 16 // case.real.itemsize
-    return Patch(width=widest if case.size % widest == 0 else 1, rows=4)
+    return ThreadCells(width=widest if case.size % widest == 0 else 1, rows=4)
 
 
 class Heat(MemoryBound):
     name = "heat"
     sizes = (2048, 8192)
     quick_size = 2048
-    implementations = {"cuda": OWN_KERNEL, "opencl": OWN_KERNEL, "cpu": "NumPy"}
+    implementations = OWN_KERNELS | {"cpu": "NumPy"}
     evolves = True
     source = kernel_source("heat")
 
@@ -51,10 +51,10 @@ class Heat(MemoryBound):
         _zero_edge(inputs[0])
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
-        return [gpu_patch(case)._asdict() if backend.limits.is_gpu else {}]
+        return [thread_cells(case)._asdict() if backend.limits.is_gpu else {}]
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
-        step = _numpy_step if backend.name == "cpu" else self._kernel_step(backend, case, tuning)
+        step = self._kernel_step(backend, case, tuning) if self.uses_own_kernel(case) else _numpy_step
         grids = list(arrays)
 
         def launch(_: range) -> None:
@@ -63,10 +63,10 @@ class Heat(MemoryBound):
 
         return Call(launch)
 
-    def _kernel_step(self, backend: Backend, case: Case, tuning: Tuning) -> Step:
+    def _kernel_step(self, backend: Backend, case: Case, tuning: Tuning) -> HeatStep:
         n = case.size
         if tuning:
-            width, rows = Patch(**tuning)
+            width, rows = ThreadCells(**tuning)
             kernel = backend.kernel(
                 self.source, "diffuse", backend.group_size, case.precision, WIDTH=width, ROWS=rows
             )

@@ -1,8 +1,7 @@
 """Random inputs and the checks' arithmetic on large host arrays, in cache-sized blocks on all cores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -36,12 +35,6 @@ def _blas() -> Any:
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    with _blas().limit(limits=1):
-        yield
 
 
 def map_blocks(function: Callable[[slice], T], count: int, step: int) -> list[T]:
@@ -95,7 +88,7 @@ def project(matrix: HostArray, vector: HostArray) -> HostArray:
         with np.errstate(all="ignore"):
             return np.dot(matrix[rows].astype(wide.dtype, copy=False), wide)  # type: ignore[no-any-return]
 
-    with _one_blas_thread():
+    with _blas().limit(limits=1):
         return np.concatenate(map_rows(multiply, matrix))
 
 

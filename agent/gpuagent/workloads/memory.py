@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuagent.backends import Backend, DeviceArray, HostArray
+from gpuagent.backends import KERNEL_BACKENDS, Backend, DeviceArray, HostArray
+from gpuagent.definitions import SINGLE
 from gpuagent.report import Check
 from gpuagent.workloads import (
-    OWN_KERNEL,
+    OWN_KERNELS,
     Array,
     Call,
     Case,
@@ -22,8 +23,8 @@ from gpuagent.workloads.host import map_rows
 
 
 class Move(MemoryBound):
-    # Bytes move alike in either precision.
-    precisions = ("fp32",)
+    # Bytes move alike in any precision.
+    precisions = (SINGLE,)
 
     def arrays(self, case: Case) -> Sequence[Array]:
         return [Array((case.size, case.size), case.real)] * 2
@@ -39,12 +40,12 @@ class Move(MemoryBound):
 class Copy(Move):
     name = "copy"
     sizes = (2048, 8192)
-    implementations = {"cuda": OWN_KERNEL, "opencl": OWN_KERNEL, "cpu": "NumPy"}
+    implementations = OWN_KERNELS | {"cpu": "NumPy"}
     source = kernel_source("copy")
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
         source, target = arrays
-        if backend.name == "cpu":
+        if not self.uses_own_kernel(case):
             return Call(lambda _: map_rows(lambda rows: np.copyto(target[rows], source[rows]), source))
         group_size = backend.group_size
         kernel = backend.kernel(self.source, "copy", group_size)
@@ -56,7 +57,7 @@ class Transfer(Move):
     """Over the link, from or to pinned host memory."""
 
     sizes = (4096,)
-    implementations = {"cuda": "driver", "opencl": "driver"}
+    implementations = dict.fromkeys(KERNEL_BACKENDS, "driver")
     gpu_only = True
 
 

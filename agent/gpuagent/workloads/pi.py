@@ -5,57 +5,65 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.report import Check
 from gpuagent.workloads import (
-    OWN_KERNEL,
+    OWN_KERNELS,
     Array,
     BuiltIn,
     Call,
     Case,
+    Check,
     Checker,
     Tuning,
     ceil_div,
     kernel_source,
 )
 from gpuagent.workloads.host import map_blocks
-from gpuagent.workloads.pi_reference import KERNEL_STREAM, MAX_POINTS, NUMPY_STREAM, SEED, expected_hits
+from gpuagent.workloads.pi_reference import (
+    KERNEL_STREAM,
+    MAX_POINTS,
+    NUMPY_STREAM,
+    SEED,
+    Generator,
+    expected_hits,
+)
 
 GROUP_SIZE = 128
 NUMPY_BATCH = 2**15
-
-
-def _points_a_count(case: Case) -> int:
-    return NUMPY_STREAM if case.backend == "cpu" else KERNEL_STREAM * GROUP_SIZE
 
 
 class Pi(BuiltIn):
     name = "pi"
     sizes = (2**20, 2**24, 2**28, 2**32)
     quick_size = 2**28
-    implementations = {"cuda": OWN_KERNEL, "opencl": OWN_KERNEL, "cpu": "NumPy"}
+    implementations = OWN_KERNELS | {"cpu": "NumPy"}
+    measuring_order = 1
     source = kernel_source("pi")
 
     def __init__(self, seed: int = SEED) -> None:
         super().__init__()
         self.seed = seed
 
+    def _points_a_count(self, case: Case) -> int:
+        return KERNEL_STREAM * GROUP_SIZE if self.uses_own_kernel(case) else NUMPY_STREAM
+
     def arrays(self, case: Case) -> Sequence[Array]:
-        return [Array((ceil_div(case.size, _points_a_count(case)),), np.uint32)]
+        return [Array((ceil_div(case.size, self._points_a_count(case)),), np.uint32)]
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
         if case.size > MAX_POINTS:
             raise UnsupportedError(f"the exact count is known up to {MAX_POINTS} points")
-        return [{}] if backend.name == "cpu" or backend.limits.group_size >= GROUP_SIZE else []
+        lacks_threads = self.uses_own_kernel(case) and backend.limits.group_size < GROUP_SIZE
+        return [] if lacks_threads else [{}]
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
         (counts,) = arrays
-        if backend.name == "cpu":
+        if not self.uses_own_kernel(case):
             return Call(lambda _: np.copyto(counts, np.array(self._count_with_numpy(case), np.uint32)))
         kernel = backend.kernel(self.source, "count_hits", GROUP_SIZE, case.precision, STREAM=KERNEL_STREAM)
         points, seed = np.uint64(case.size), np.uint32(self.seed)
         return Call(
             lambda part: kernel(len(part), counts, points, seed, np.uint32(part.start)),
-            parts=ceil_div(case.size, _points_a_count(case)),
+            parts=ceil_div(case.size, self._points_a_count(case)),
         )
 
     def _count_with_numpy(self, case: Case) -> list[int]:
@@ -75,9 +83,6 @@ class Pi(BuiltIn):
         return map_blocks(count, case.size, NUMPY_STREAM)
 
     def checker(self, case: Case, *inputs: HostArray) -> Checker:
-        expected = expected_hits(
-            "numpy" if case.backend == "cpu" else "kernel", case.precision, case.size, self.seed
-        )
-        return lambda counts: Check(
-            method="exact hit count", error=abs(int(counts.sum(dtype=np.uint64)) - expected), tolerance=0
-        )
+        generator: Generator = "kernel" if self.uses_own_kernel(case) else "numpy"
+        expected = expected_hits(generator, case.precision, case.size, self.seed)
+        return lambda counts: Check("exact hit count", int(counts.sum(dtype=np.uint64)) - expected, 0)

@@ -16,7 +16,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from gpuagent.backends import HostArray
-from gpuagent.definitions import HEADLINE_PRECISIONS, Precision
+from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, Precision
 
 Generator = Literal["kernel", "numpy"]
 Real = type[np.floating[Any]]
@@ -31,7 +31,7 @@ TABULATED = (0, 2**20, *range(TABLE_STEP, MAX_POINTS + 1, TABLE_STEP))
 
 def expected_hits(generator: Generator, precision: Precision, points: int, seed: int) -> int:
     known = _table()[generator][precision] if seed == SEED else [0]
-    start, hits = max(pair for pair in zip(TABULATED, known, strict=False) if pair[0] <= points)
+    start, hits = max((at, total) for at, total in zip(TABULATED, known, strict=False) if at <= points)
     return hits + count_hits(generator, precision, start, points, seed)
 
 
@@ -42,7 +42,7 @@ def _table() -> dict[str, dict[str, list[int]]]:
 
 def count_hits(generator: Generator, precision: Precision, start: int, stop: int, seed: int) -> int:
     """Hits among the points from `start`, where a stream begins, to `stop`."""
-    real = np.float64 if precision == "fp64" else np.float32
+    real = np.dtype(PRECISIONS[precision].numpy_type).type
     draw, rule = (_kernel_points, _fused_hit) if generator == "kernel" else (_numpy_points, _unfused_hit)
     return sum(
         _count_inside(x, y, real, rule)
@@ -56,9 +56,8 @@ def _count_inside(x: HostArray, y: HostArray, real: Real, rule: Callable[[float,
     distance = x * x + y * y - 0.25
     margin = 4 * float(np.finfo(real).eps)
     close = np.flatnonzero(np.abs(distance) <= margin)
-    return int(np.count_nonzero(distance < -margin)) + sum(
-        rule(float(x[i]), float(y[i]), real) for i in close
-    )
+    close_hits = sum(rule(float(x[i]), float(y[i]), real) for i in close)
+    return int(np.count_nonzero(distance < -margin)) + close_hits
 
 
 def _rounded(value: Fraction, real: Real) -> Fraction:
@@ -75,9 +74,8 @@ def _fused_hit(x: float, y: float, real: Real) -> bool:
 
 
 def _unfused_hit(x: float, y: float, real: Real) -> bool:
-    return _rounded(_rounded(Fraction(x) ** 2, real) + _rounded(Fraction(y) ** 2, real), real) < Fraction(
-        1, 4
-    )
+    squares = _rounded(Fraction(x) ** 2, real) + _rounded(Fraction(y) ** 2, real)
+    return _rounded(squares, real) < Fraction(1, 4)
 
 
 def philox(counter: list[HostArray], key: tuple[int, int]) -> list[HostArray]:
@@ -130,12 +128,10 @@ def _numpy_points(real: Real, start: int, stop: int, seed: int) -> Iterator[tupl
 
 
 def running_totals(generator: Generator, precision: Precision) -> list[int]:
-    return list(
-        accumulate([0, *(count_hits(generator, precision, *span, SEED) for span in pairwise(TABULATED))])
-    )
+    hits = (count_hits(generator, precision, *span, SEED) for span in pairwise(TABULATED))
+    return list(accumulate(hits, initial=0))
 
 
 if __name__ == "__main__":
-    print(
-        json.dumps({g: {p: running_totals(g, p) for p in HEADLINE_PRECISIONS} for g in get_args(Generator)})
-    )
+    table = {g: {p: running_totals(g, p) for p in HEADLINE_PRECISIONS} for g in get_args(Generator)}
+    print(json.dumps(table))

@@ -1,7 +1,9 @@
 """Finds a workload by its name or in a user's file."""
 
 import hashlib
+import importlib
 import inspect
+import pkgutil
 import sys
 import traceback
 from collections.abc import Sized
@@ -9,17 +11,27 @@ from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
 
+from gpuagent import workloads
+from gpuagent.definitions import WORKLOADS
 from gpuagent.workloads import Workload
-from gpuagent.workloads.fft import Fft
-from gpuagent.workloads.gemm import Gemm
-from gpuagent.workloads.heat import Heat
-from gpuagent.workloads.memory import Copy, Download, Upload
-from gpuagent.workloads.pi import Pi
 
-BUILT_IN: dict[str, Workload] = {
-    workload.name: workload for workload in (Gemm(), Fft(), Pi(), Heat(), Copy(), Upload(), Download())
-}
 REQUIRED_ATTRIBUTES = ("name", "unit", "sizes", "implementations")
+
+
+def _workloads_in(module: ModuleType) -> list[type[Workload]]:
+    classes = filter(inspect.isclass, vars(module).values())
+    return [each for each in classes if issubclass(each, Workload) and each.__module__ == module.__name__]
+
+
+def _find_built_in() -> dict[str, Workload]:
+    by_name: dict[str, type[Workload]] = {}
+    for found in pkgutil.iter_modules(workloads.__path__, f"{workloads.__name__}."):
+        classes = _workloads_in(importlib.import_module(found.name))
+        by_name |= {each.name: each for each in classes if hasattr(each, "name")}
+    return {name: by_name[name]() for name in WORKLOADS}
+
+
+BUILT_IN = _find_built_in()
 
 
 @dataclass(frozen=True)
@@ -33,18 +45,18 @@ class UserFile:
         """The error, after the line of this file that led to it."""
         if isinstance(error, SyntaxError) and error.filename == self.path:
             return f"line {error.lineno}: {error.msg}"
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path
-        ]
-        return f"{f'line {lines[-1]}: ' if lines else ''}{type(error).__name__}: {error}"
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == self.path]
+        where = f"line {lines[-1]}: " if lines else ""
+        return f"{where}{type(error).__name__}: {error}"
 
 
-Origin = str | UserFile
+WorkloadSource = str | UserFile
 
 
 @cache
-def load(origin: Origin) -> Workload:
-    return BUILT_IN[origin] if isinstance(origin, str) else _load_file(origin)
+def load(source: WorkloadSource) -> Workload:
+    return BUILT_IN[source] if isinstance(source, str) else _load_file(source)
 
 
 def _is_set(workload: Workload, name: str) -> bool:
@@ -58,11 +70,7 @@ def _load_file(file: UserFile) -> Workload:
     module = sys.modules[f"workload_{digest}"] = ModuleType(f"workload_{digest}")
     module.__file__ = file.path
     exec(compile(file.source, file.path, "exec"), vars(module))
-    classes = [
-        value
-        for value in vars(module).values()
-        if inspect.isclass(value) and issubclass(value, Workload) and value.__module__ == module.__name__
-    ]
+    classes = _workloads_in(module)
     if len(classes) != 1:
         raise TypeError(f"the file must define one subclass of Workload, and has {len(classes)}")
     workload: Workload = classes[0]()

@@ -1,0 +1,1 @@
+"""Keeps runs on disk until the server has given a receipt for them."""

@@ -1,0 +1,41 @@
+"""The smallest real computation on a backend, to prove a route. Run it in a child process."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from gpuagent.backends import backend_class
+from gpuagent.backends.environment import prepare_environment
+from gpuagent.definitions import BackendName
+from gpuagent.devices import LocalDevice
+from gpuagent.devices.api_device import tidy
+from gpuagent.devices.telemetry import busy_reason
+
+Level = Literal["ok", "note", "problem"]
+_KERNEL = "__kernel void mark(__global int *out) { out[0] = 42; }"
+
+
+def try_route(device: LocalDevice, backend: BackendName, state_dir: Path) -> tuple[Level, str]:
+    prepare_environment(device.facts, state_dir)
+    if reason := busy_reason(device):
+        return "note", f"Not tried, because {reason}."
+    try:
+        is_right = _runs_a_kernel(device, backend) and (backend != "cuda" or _runs_cublas_and_cufft())
+    except Exception as error:
+        return "problem", f"A test kernel failed: {type(error).__name__}: {tidy(str(error))}"
+    return ("ok", "A test kernel ran.") if is_right else ("problem", "A test kernel gave a wrong answer.")
+
+
+def _runs_a_kernel(device: LocalDevice, name: BackendName) -> bool:
+    backend = backend_class(name)(device.routes[name], device.facts)
+    answer = backend.upload(np.zeros(1, np.int32))
+    backend.kernel(_KERNEL, "mark", group_size=1)(1, answer)
+    return bool(backend.download(answer, (1,), np.int32)[0] == 42)
+
+
+def _runs_cublas_and_cufft() -> bool:
+    import cupy
+
+    ones = cupy.ones((4, 4), np.float32)
+    return bool(cupy.fft.fft2(ones @ ones).get()[0, 0] == 64)

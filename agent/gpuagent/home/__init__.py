@@ -1,0 +1,1 @@
+"""Which machine this is, and the settings saved for it under GPUAGENT_HOME."""

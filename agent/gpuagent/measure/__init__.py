@@ -1,1 +1,0 @@
-"""Plans a run, times its cases in worker processes, and keeps what has finished."""

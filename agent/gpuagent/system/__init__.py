@@ -1,0 +1,1 @@
+"""Processes, files and the terminal. Nothing here knows of devices or runs."""

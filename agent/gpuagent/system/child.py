@@ -1,0 +1,132 @@
+"""Runs code that touches a driver in a child process, so that a crash or a hang costs only that process."""
+
+import contextlib
+import math
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import psutil
+
+KILL_PATIENCE = 2.0
+POLL = 0.25
+
+
+class Channel(Protocol):
+    def send(self, message: Any, /) -> None: ...
+    def recv(self) -> Any: ...
+
+
+class ChildLostError(Exception):
+    """The child gave no answer. The message completes a sentence that starts with "it"."""
+
+
+class ChildCrashedError(ChildLostError):
+    pass
+
+
+class ChildHungError(ChildLostError):
+    pass
+
+
+class Child(contextlib.AbstractContextManager["Child"]):
+    """A fresh interpreter running `target(channel, *arguments)`. It dies with its parent."""
+
+    def __init__(
+        self, target: Callable[..., None], *arguments: object, orphan_mark: Path | None = None
+    ) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(
+            target=_bootstrap,
+            args=(target, far_end, arguments, orphan_mark),
+            daemon=True,
+        )
+        with _safe_import_path():
+            self._process.start()
+        far_end.close()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid
+
+    def send(self, message: object) -> None:
+        # A dead child shows at the next `receive`, with its cause.
+        with contextlib.suppress(OSError):
+            self._pipe.send(message)
+
+    def receive(self, timeout: float) -> Any:
+        """An answer that is already there is taken even when no time is left."""
+        try:
+            # Counted in short waits, so that time spent suspended is not held against the child.
+            for _ in range(max(1, math.ceil(timeout / POLL))):
+                if self._pipe.poll(POLL):
+                    return self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(KILL_PATIENCE)
+            raise ChildCrashedError(f"crashed ({_describe_exit(self._process.exitcode)})") from None
+        raise ChildHungError(f"gave no answer for {timeout:.0f} s")
+
+    def kill(self, *, wait: bool = True) -> None:
+        if self._process.is_alive():
+            # Drivers start compilers and linkers of their own.
+            with contextlib.suppress(psutil.Error):
+                for descendant in psutil.Process(self.pid).children(recursive=True):
+                    descendant.kill()
+            self._process.kill()
+            self._process.join(KILL_PATIENCE if wait else 0)
+        self._pipe.close()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+
+@contextlib.contextmanager
+def _safe_import_path() -> Iterator[None]:
+    """Otherwise a signal.py in the current folder would stand in for Python's own in a new interpreter."""
+    before = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        os.environ["PYTHONSAFEPATH"] = before
+
+
+def start_call(function: Callable[..., object], *arguments: object) -> Child:
+    """Start `function(*arguments)` in a child; `receive` gives what it returns."""
+    return Child(_answer, function, *arguments)
+
+
+def _answer(channel: Channel, function: Callable[..., object], *arguments: object) -> None:
+    channel.send(function(*arguments))
+
+
+def _bootstrap(
+    target: Callable[..., None], channel: Channel, arguments: tuple[object, ...], orphan_mark: Path | None
+) -> None:
+    # Ctrl-C reaches the whole process group; the parent decides what happens next.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Drivers and users' workloads print, and the parent's stdout carries JSON.
+    os.dup2(2, 1)
+    threading.Thread(target=_exit_with_parent, args=(orphan_mark,), daemon=True).start()
+    target(channel, *arguments)
+
+
+def _exit_with_parent(orphan_mark: Path | None) -> None:
+    parent = multiprocessing.parent_process()
+    if parent:
+        parent.join()
+        if orphan_mark:
+            with contextlib.suppress(OSError):
+                orphan_mark.touch()
+        os._exit(1)
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is not None and code < 0:
+        return signal.strsignal(-code) or f"signal {-code}"
+    return f"exit code {code}"

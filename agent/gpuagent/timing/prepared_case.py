@@ -1,0 +1,168 @@
+"""One case set up on a device: its data, its tuned call, and the ways to time and check it."""
+
+import math
+import statistics
+import time
+from functools import partial
+
+from gpuagent.backends import DeviceArray, Launch, UnsupportedError
+from gpuagent.report import Check
+from gpuagent.timing import pacing
+from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.stopping import StoppingRule
+from gpuagent.workloads import Array, Call, Case, Tuning, Workload
+from gpuagent.workloads.host import fill_random
+
+INPUT_SEED = 2718
+# An idle card takes this long under load to raise its clocks.
+WAKE_TIME = 0.2
+WARM_TIME = 0.005
+# A short call can have two typical times, by where its groups land, and a median would jump between them.
+SHORT_CALL = 1e-3
+CALLS_A_SAMPLE = 4
+# A card's real clock wanders by about 1% over this time, and a few short calls would see one level of it.
+CLOCK_WANDER = 0.15
+# Smaller cases vary more than that from one process to the next, however long they are sampled.
+CLOCK_BOUND_SIZE = 2048
+RACE_SLICE = 0.04
+RACE_TIME = 0.03
+RACE_SAMPLES = 15
+END_TO_END_TIME = 0.02
+END_TO_END_SAMPLES = 5
+
+
+class PreparedCase:
+    def __init__(
+        self,
+        context: WorkerContext,
+        workload: Workload,
+        case: Case,
+        predicted: float | None,
+        seed: int = INPUT_SEED,
+    ) -> None:
+        self._context, self._workload, self._case = context, workload, case
+        self._backend, self._stopwatch = context.backend, context.stopwatch
+        self._predicted = predicted or 0
+        context.require_precision(case.precision)
+        candidates = workload.candidates(self._backend, case)
+        if predicted is None and pacing.has_watchdog(self._backend.device):
+            raise UnsupportedError("no smaller size ran, so it might outlast a display's watchdog")
+        self._fill_host(seed)
+        self.arrays = self._upload()
+        self.tuning = context.tuner.choose(
+            candidates, (workload.source, case), self._race, context.sensors.is_shared
+        )
+        self._rebind()
+
+    def _fill_host(self, seed: int) -> None:
+        workload, case = self._workload, self._case
+        shapes = [Array.of(*each) for each in workload.arrays(case)]
+        sizes = [shape.bytes for shape in shapes]
+        on_host = max(sum(sizes[:-1]), sizes[-1]) if workload.checker_drops_inputs else sum(sizes)
+        self._context.require_room(shapes, workload.scratch_bytes(case), on_host)
+        *self._inputs, self.answer = self._context.host_arrays(
+            shapes, overlap_last=workload.checker_drops_inputs
+        )
+        for index, array in enumerate(self._inputs):
+            fill_random(array, seed, index)
+        workload.prepare(case, *self._inputs)
+        self._checker = workload.checker(case, *self._inputs)
+
+    def _upload(self) -> list[DeviceArray]:
+        inputs = [self._backend.upload(array) for array in self._inputs]
+        return [*inputs, self._backend.empty(self.answer.shape, self.answer.dtype)]
+
+    def _bind(self, tuning: Tuning) -> Call:
+        return self._workload.bind(self._backend, self._case, tuning, *self.arrays)
+
+    def _race(self, tuning: Tuning) -> float:
+        """A candidate's time for the whole call, from a slice that is short even if it is slow."""
+        self._context.pulse()
+        call = self._bind(tuning)
+        count = math.ceil(call.parts * RACE_SLICE / max(self._predicted, RACE_SLICE))
+        if not call.has_alike_parts:
+            count = call.parts
+        is_long = self._predicted * count / call.parts > 2 * RACE_SLICE
+        if is_long and pacing.has_watchdog(self._backend.device):
+            return math.inf
+        launch = partial(call.launch, range(count))
+        self._warm(launch)
+        samples = [self._stopwatch.time(launch)]
+        while len(samples) < 3 or (len(samples) < RACE_SAMPLES and sum(samples) < RACE_TIME):
+            samples.append(self._stopwatch.time(launch))
+        return statistics.median(samples) * call.parts / count
+
+    def _warm(self, launch: Launch) -> None:
+        """The first launch also loads code and makes handles."""
+        self._stopwatch.cross_check(launch)
+        deadline = time.perf_counter() + (WARM_TIME if self._context.is_awake else WAKE_TIME)
+        last_start = deadline - min(self._predicted, WAKE_TIME / 2)
+        while self._backend.limits.is_gpu and time.perf_counter() < last_start:
+            self._stopwatch.time_both(launch)
+        self._context.is_awake = True
+
+    def warm_up(self) -> None:
+        self._warm(self.launches[0])
+        self._stopwatch.require_real_wait(self.launches[0], self.arrays[-1])
+        # What is checked later was written by the timed calls.
+        if not self._workload.evolves:
+            self.poison()
+
+    def poison(self) -> None:
+        self._stopwatch.poison(self.arrays[-1], self.answer.nbytes)
+        self._call.poison()
+
+    def sample(self) -> float:
+        return sum(
+            self._stopwatch.time(launch, cold=index == 0) for index, launch in enumerate(self.launches)
+        )
+
+    def burst(self) -> StoppingRule:
+        is_short = self._backend.limits.is_gpu and self._predicted < RACE_SLICE and self.sample() < SHORT_CALL
+        calls = CALLS_A_SAMPLE if is_short else 1
+        shortest = CLOCK_WANDER if is_short and self._case.size >= CLOCK_BOUND_SIZE else 0
+        rule = StoppingRule(self._workload.burst_limit, shortest)
+        while not rule.done:
+            start = time.perf_counter()
+            rule.add(statistics.fmean(self.sample() for _ in range(calls)), time.perf_counter() - start)
+        return rule
+
+    def call_once(self) -> None:
+        for launch in self.launches:
+            launch()
+            self._backend.finish()
+
+    def check(self) -> Check:
+        if self._workload.evolves:
+            for target, source in zip(self.arrays, self._inputs, strict=False):
+                self._backend.write(target, source)
+            self.poison()
+            self._rebind()
+            self.call_once()
+        self._call.collect()
+        self._download()
+        return self._checker(self.answer)
+
+    def _rebind(self) -> None:
+        self._call = self._bind(self.tuning)
+        pieces = pacing.split(self._call.parts, self._predicted, self._backend.device)
+        self.launches: list[Launch] = [partial(self._call.launch, parts) for parts in pieces]
+
+    def _download(self) -> None:
+        self._backend.read(self.answer, self.arrays[-1])
+        self._backend.finish()
+
+    def end_to_end(self) -> float:
+        """Allocate, upload, compute and download, on the host's clock and with ordinary host memory."""
+        samples: list[float] = []
+        while len(samples) < END_TO_END_SAMPLES and sum(samples) < END_TO_END_TIME:
+            del self.arrays, self.launches, self._call
+            start = time.perf_counter()
+            self.arrays = self._upload()
+            uploading = time.perf_counter() - start
+            self._rebind()
+            start = time.perf_counter()
+            self.call_once()
+            self._download()
+            samples.append(uploading + time.perf_counter() - start)
+        return statistics.median(samples)
