@@ -71,6 +71,7 @@ Work = Annotated[
     Field(ge=1, le=1e30),
     PlainSerializer(lambda work: int(work) if work < 2**63 and work.is_integer() else work, int | float),
 ]
+PciId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{4}:[0-9a-f]{4}$")]
 Reading = Annotated[float, Field(ge=0, le=1e15)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Words = Annotated[list[Word], Field(max_length=20, fail_fast=True)]
@@ -100,12 +101,13 @@ class Device(Document):
     chip: Text | None = Field(None, description="AMD's chip code, such as gfx1030")
     compute_capability: Annotated[str, StringConstraints(pattern=r"^[0-9]{1,2}\.[0-9]$")] | None = None
     partition: Text | None = Field(None, description="The MIG profile of a slice, such as 1g.10gb")
-    clock_mhz: Reading | None = Field(None, description="The highest clock that the driver reports")
+    clock_mhz: Reading | None = Field(None, description="The boost clock, as the compute API reports it")
     memory_bytes: Reading | None = None
     memory_bandwidth: Reading | None = Field(None, description="Bytes a second, from memory clock and bus")
     power_limit_watts: Reading | None = None
     default_power_limit_watts: Reading | None = None
     pci_address: Text | None = None
+    pci_id: PciId | None = Field(None, description="PCI vendor and device, such as 10de:1288")
     pcie_max_generation: Count | None = None
     pcie_max_width: Count | None = None
     watchdog: bool | None = None

@@ -236,3 +236,17 @@ def test_a_nonsense_fact_gives_way_to_another_apis():
     probed.nvml.devices[0] = replace(nvidia_card(), facts=nonsense)
     [gpu] = gpus(probed)
     assert (gpu.facts.sm_count, gpu.facts.compute_capability, gpu.facts.clock_mhz) == (132, "9.0", None)
+
+
+def test_the_slot_gives_the_pci_id_with_or_without_a_driver():
+    for probed in (nvidia_machine([nvidia_card()]), ProbeResults()):
+        [gpu] = gpus(replace(probed, slots=[nvidia_slot(model="10de:1288")]))
+        assert gpu.facts.pci_id == "10de:1288"
+
+
+@pytest.mark.parametrize(("cuda_clock", "reported"), [(2520, 2520), (0, 3105)])
+def test_nvmls_maximum_clock_is_the_last_resort(cuda_clock, reported):
+    in_nvml, in_cuda = nvidia_card(), nvidia_card()
+    in_nvml.facts["clock_mhz"], in_cuda.facts["clock_mhz"] = 3105, cuda_clock
+    [gpu] = gpus(nvidia_machine([in_nvml], cuda=[in_cuda]))
+    assert gpu.facts.clock_mhz == reported

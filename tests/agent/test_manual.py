@@ -7,20 +7,41 @@ from gpuagent.cli import app
 from tests.agent.support import ROOT, SCRIPTS, execute
 
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+AGENT_MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("agent.md", "measuring.md"))
+PROGRAM = typer.main.get_command(app)
 
 
-def undocumented(words):
+def undocumented(words, text=MANUAL):
     assert words
-    return [word for word in words if not re.search(rf"{re.escape(word)}(?![\w-])", MANUAL)]
+    return [word for word in words if not re.search(rf"{re.escape(word)}(?![\w-])", text)]
 
 
-def test_every_command_and_option_is_documented():
-    program = typer.main.get_command(app)
-    commands = [program, *program.commands.values()]
-    options = [
-        name for command in commands for each in command.params for name in each.opts if name[:2] == "--"
-    ]
-    assert undocumented([f"gpuagent {name}" for name in program.commands] + options) == []
+def options_of(command):
+    return {name for each in command.params for name in each.opts if name.startswith("--")}
+
+
+def passages_about(command):
+    """The sections that it heads, and the paragraphs, table rows and lines of code that name it."""
+    headed = [text for text in AGENT_MANUAL.split("\n## ") if command in text.splitlines()[0].split()]
+    passages = re.split(r"\n\n|\n(?=\||gpuagent )", AGENT_MANUAL)
+    return "\n".join(headed + [text for text in passages if f"gpuagent {command}" in text])
+
+
+@pytest.mark.parametrize("name", PROGRAM.commands)
+def test_every_option_is_documented_with_its_command(name):
+    assert undocumented([f"gpuagent {name}", *options_of(PROGRAM.commands[name])], passages_about(name)) == []
+
+
+def test_the_options_before_a_command_are_documented():
+    [sentence] = re.findall(r"Before any command.*", AGENT_MANUAL)
+    assert undocumented(options_of(PROGRAM), sentence) == []
+
+
+def test_the_manual_gives_no_command_an_option_that_it_lacks():
+    uses = re.findall(rf"gpuagent ({'|'.join(PROGRAM.commands)}) ([^`#\n]*)", MANUAL)
+    assert uses
+    for name, arguments in uses:
+        assert set(re.findall(r"--[a-z-]+", arguments)) - {"--help"} <= options_of(PROGRAM.commands[name])
 
 
 def test_every_environment_variable_is_documented():

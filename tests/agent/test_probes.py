@@ -111,7 +111,7 @@ def nvml(monkeypatch):
             if name.startswith(("nvmlDeviceGet", "nvmlSystemGet")):
                 monkeypatch.setattr(pynvml, name, refuse)
         monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
-        place = SimpleNamespace(domain=0, bus=1, device=0)
+        place = SimpleNamespace(domain=0, bus=1, device=0, pciDeviceId=0x128810DE)
         common = {"Count": lambda: 1, "HandleByIndex": lambda _: "card", "PciInfo": lambda _: place}
         for name, function in (common | answers).items():
             monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", function)
@@ -224,3 +224,8 @@ def test_usable_cores_honour_affinity_and_quota(tmp_path, monkeypatch, groups, f
     write_tree(tmp_path, {"proc/self/cgroup": groups})
     write_tree(tmp_path / "sys/fs/cgroup", files)
     assert cpu.usable_cores(tmp_path) == cores
+
+
+def test_nvml_gives_the_pci_id(nvml):
+    [device] = nvml()
+    assert device.facts["pci_id"] == "10de:1288"

@@ -20,8 +20,7 @@ CASES = [(name, precision) for name, workload in BUILT_IN.items() for precision 
 @pytest.mark.parametrize(("name", "precision"), CASES)
 def test_a_healthy_device_gives_a_checked_rate(context, name, precision):
     if context.backend.name not in BUILT_IN[name].implementations:
-        assert BUILT_IN[name].gpu_only
-        pytest.skip("only a GPU has a link to the host")
+        pytest.skip("the workload does not run on this backend")
     result = burst(context, name, precision, 64)
     assert result.status == "ok", result.reason
     assert result.check.error <= result.check.tolerance

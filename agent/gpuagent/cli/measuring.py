@@ -152,7 +152,10 @@ def check(
     if not backends:
         raise AgentError(f"The check runs on the {' and '.join(KERNEL_BACKENDS)} backends.", Exit.USAGE)
     selection = Selection(device or (), backends, prefer_gpus=True, scheduled=scheduled, share=share)
-    suite = IntegritySuite(minutes * 60, _names(precision or HEADLINE_PRECISIONS))
+    precisions = [name for name in _names(precision or PRECISIONS) if name in HEADLINE_PRECISIONS]
+    if not precisions:
+        raise AgentError(f"The check runs in {' and '.join(HEADLINE_PRECISIONS)}.", Exit.USAGE)
+    suite = IntegritySuite(minutes * 60, precisions)
     send = bool(load_settings().server)
     raise typer.Exit(execute_suite(selection, suite, send=send, as_json=as_json, output=output))
 

@@ -55,6 +55,7 @@ class _Nvml:
         address = pci and pci_address(pci.domain, pci.bus, pci.device)
         shared = {
             "driver": self._driver,
+            "pci_id": pci and f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}",
             "compute_capability": capability and f"{capability[0]}.{capability[1]}",
             "clock_mhz": self._get("MaxClockInfo", handle, self._api.NVML_CLOCK_SM),
             "pcie_max_generation": self._get("MaxPcieLinkGeneration", handle),

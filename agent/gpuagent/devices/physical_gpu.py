@@ -53,10 +53,14 @@ class PhysicalGpu:
 
     @property
     def facts(self) -> dict[str, Any]:
-        known: dict[str, Any] = {}
-        for _, api_device in reversed(self.api_devices):
+        known = plausible(pci_id=self.slot and self.slot.model)
+        clock: dict[str, Any] = {}
+        for api, api_device in reversed(self.api_devices):
             known |= plausible(**api_device.facts)
-        return known
+            # NVML's maximum can lie far above the boost clock: 3105 against 2520 MHz on an RTX 4090.
+            if api != "nvml":
+                clock |= plausible(clock_mhz=api_device.facts.get("clock_mhz"))
+        return known | clock
 
 
 def join(probed: ProbeResults) -> list[PhysicalGpu]:

@@ -21,6 +21,7 @@ RANGES = {
     "pcie_width": (1, 32),
     "pcie_max_width": (1, 32),
 }
+PATTERNS = {"compute_capability": r"[1-9][0-9]?\.[0-9]", "pci_id": r"(?!0000)[0-9a-f]{4}:[0-9a-f]{4}"}
 
 
 def plausible(**readings: Any) -> dict[str, Any]:
@@ -31,8 +32,8 @@ def plausible(**readings: Any) -> dict[str, Any]:
 def _could_be_true(name: str, value: Any) -> bool:
     if value is None or value == "":
         return False
-    if name == "compute_capability":
-        return bool(re.fullmatch(r"[1-9][0-9]?\.[0-9]", value))
+    if name in PATTERNS:
+        return bool(re.fullmatch(PATTERNS[name], value))
     if name in RANGES:
         lowest, highest = RANGES[name]
         return bool(lowest <= value <= highest)

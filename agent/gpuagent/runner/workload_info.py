@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from gpuagent.definitions import BACKENDS, PRECISIONS, BackendName, Precision, ResultKey
+from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, BackendName, Precision, ResultKey
 from gpuagent.errors import AgentError, Exit
 from gpuagent.system.child import ChildLostError, start_call
 from gpuagent.timing.jobs import with_rate
@@ -81,7 +81,10 @@ def find_workload(text: str, size: int | None) -> WorkloadInfo:
 def _info_or_complaint(file: UserFile, size: int | None) -> WorkloadInfo | str:
     try:
         workload = load(file)
-        for names, known in ((workload.precisions, PRECISIONS), (workload.implementations, BACKENDS)):
+        for names, known in (
+            (workload.precisions, HEADLINE_PRECISIONS),
+            (workload.implementations, BACKENDS),
+        ):
             if unknown := [name for name in names if name not in known]:
                 return f"{unknown[0]!r} is not allowed: it should be one of {', '.join(known)}"
         found = describe_workload(file, size)

@@ -7,8 +7,19 @@ from functools import cache
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray
-from gpuagent.definitions import FMAS_A_SEED, OWN_KERNEL
-from gpuagent.workloads import Array, BuiltIn, Call, Case, Check, Checker, Tuning, ceil_div, kernel_source
+from gpuagent.definitions import FMAS_A_SEED
+from gpuagent.workloads import (
+    OWN_KERNELS,
+    Array,
+    BuiltIn,
+    Call,
+    Case,
+    Check,
+    Checker,
+    Tuning,
+    ceil_div,
+    kernel_source,
+)
 from gpuagent.workloads.host import BLOCK_ELEMENTS, map_blocks
 
 PAIRS = 8
@@ -25,9 +36,10 @@ PADDING = GROUP_SIZE * 16
 class Fma(BuiltIn):
     name = "fma"
     sizes = (2**14, 2**19, 2**23)
-    implementations = {"cuda": OWN_KERNEL, "opencl": OWN_KERNEL}
+    implementations = OWN_KERNELS
     has_end_to_end = False
     burst_limit = 0.08
+    measuring_order = 1
     source = kernel_source("fma")
 
     def arrays(self, case: Case) -> Sequence[Array]:
