@@ -5,7 +5,7 @@ import uuid
 from dataclasses import replace
 
 from gpuagent.devices import opencl
-from gpuagent.devices.api_device import ApiDevice, Listing
+from gpuagent.devices.api_device import ApiDevice, ApiListing
 from gpuagent.devices.discovery import identify
 from gpuagent.devices.pci import Slot
 from gpuagent.devices.probes import ProbeResults
@@ -36,9 +36,11 @@ def nvidia_machine(cards, *, cuda=None, cuda_version=13000, **changes):
     """Every API lists `cards`; CUDA and OpenCL list `cuda` instead where that is given."""
     cuda = cards if cuda is None else cuda
     probed = ProbeResults(
-        nvml=Listing(cards, cuda_version=cuda_version),
-        cuda=Listing([replace(card, route=str(index)) for index, card in enumerate(cuda)]),
-        opencl=[Listing([replace(card, uuid=None, route=f"0:{index}") for index, card in enumerate(cuda)])],
+        nvml=ApiListing(cards, cuda_version=cuda_version),
+        cuda=ApiListing([replace(card, route=str(index)) for index, card in enumerate(cuda)]),
+        opencl=[
+            ApiListing([replace(card, uuid=None, route=f"0:{index}") for index, card in enumerate(cuda)])
+        ],
         cupy_packages=["cupy-cuda13x"],
     )
     return replace(probed, **changes)
@@ -47,7 +49,7 @@ def nvidia_machine(cards, *, cuda=None, cuda_version=13000, **changes):
 def opencl_platform(name, *devices, number=0):
     answers = [{"type": 4} | device for device in devices]
     api_devices = [opencl.describe(each, name, f"{number}:{index}") for index, each in enumerate(answers)]
-    return Listing([api_device for api_device in api_devices if api_device])
+    return ApiListing([api_device for api_device in api_devices if api_device])
 
 
 def bus_info(domain, bus):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gpuagent.devices import advice
-from gpuagent.devices.api_device import Listing
+from gpuagent.devices.api_device import ApiListing
 from gpuagent.devices.cupy_choice import WHEELS, choose_wheel
 from gpuagent.devices.discovery import identify
 from gpuagent.devices.nvidia import NO_DRIVER, load_cupy
@@ -83,7 +83,9 @@ def test_a_card_without_cupy_keeps_opencl_and_is_told_the_fix(probed, words):
     [
         (ProbeResults(slots=[nvidia_slot(kernel_driver="nouveau", node=None)]), "nouveau"),
         (
-            ProbeResults(slots=[nvidia_slot(kernel_driver=None, node=None)], cuda=Listing(problem=NO_DRIVER)),
+            ProbeResults(
+                slots=[nvidia_slot(kernel_driver=None, node=None)], cuda=ApiListing(problem=NO_DRIVER)
+            ),
             "R470",
         ),
         (ProbeResults(slots=[nvidia_slot(accessible=False)]), "usermod -aG video"),
@@ -95,7 +97,10 @@ def test_a_card_without_cupy_keeps_opencl_and_is_told_the_fix(probed, words):
         ),
         (ProbeResults(slots=[Slot("0000:03:00.0", "AMD", "1002:73bf", "", "amdgpu")]), "rocm-opencl-icd"),
         (nvidia_machine([GTX_580], opencl=[]), "nvidia.icd"),
-        (nvidia_machine([GTX_580], opencl=[Listing(problem="OpenCL crashed (Aborted)")]), "OpenCL crashed"),
+        (
+            nvidia_machine([GTX_580], opencl=[ApiListing(problem="OpenCL crashed (Aborted)")]),
+            "OpenCL crashed",
+        ),
         (nvidia_machine([GTX_960M], cuda=[]), "modprobe nvidia-uvm"),
     ],
 )
@@ -110,7 +115,7 @@ def test_an_unreachable_card_is_reported_with_the_fix(probed, words):
 @pytest.mark.parametrize("path", ["/home/ada/venv/libnvrtc.so", r"C:\Users\ada lovelace\venv\libnvrtc.so"])
 def test_a_reason_names_no_home_folder(path):
     problem = f"cannot open {path}: bad file"
-    [gpu] = gpus(nvidia_machine([nvidia_card()], cupy_problem=problem, opencl=[Listing(problem=problem)]))
+    [gpu] = gpus(nvidia_machine([nvidia_card()], cupy_problem=problem, opencl=[ApiListing(problem=problem)]))
     assert gpu.facts.unreachable.count("libnvrtc.so") == 2
     assert "ada" not in gpu.facts.unreachable
 
@@ -250,7 +255,7 @@ def test_cuda_without_opencl_is_healthy_under_wsl(examine, wsl, problems):
 @pytest.mark.parametrize(
     "probed",
     [
-        ProbeResults(cuda=Listing(problem=NO_DRIVER)),
+        ProbeResults(cuda=ApiListing(problem=NO_DRIVER)),
         nvidia_machine([GTX_960M], cuda=[], opencl=[]),
         nvidia_machine([GTX_960M], cuda_version=10010, opencl=[]),
     ],

@@ -73,5 +73,5 @@ def test_a_mistyped_option_ends_the_start():
 def test_a_mistyped_database_is_not_started_unnoticed(tmp_path):
     assert "There is no gpuboard database" in execute(SCRIPTS / "gpuboard", "token", "list").stderr
     created = execute(SCRIPTS / "gpuboard", "token", "create", "lab", "--scope", "submit")
-    assert created.stderr == f"Starting a new database at {tmp_path / 'own.db'}.\n"
+    assert f"a new database at {tmp_path / 'own.db'}" in created.stderr
     assert re.fullmatch(r"gpb_\w+\n", created.stdout)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuagent.devices.api_device import PCI_VENDORS, Listing
+from gpuagent.devices.api_device import PCI_VENDORS, ApiListing
 from gpuagent.devices.discovery import identify, matching
 from gpuagent.devices.pci import Slot
 from gpuagent.devices.plausible import RANGES
@@ -105,7 +105,7 @@ def test_an_id_without_a_uuid_survives_a_change_of_driver():
 def test_a_card_keeps_its_id_and_name_when_its_driver_breaks(tmp_path):
     [before] = gpus(nvidia_machine([nvidia_card()], slots=[nvidia_slot()]), state_dir=tmp_path)
     broken = ProbeResults(
-        nvml=Listing(problem="NVML says: Driver/library version mismatch"), slots=[nvidia_slot()]
+        nvml=ApiListing(problem="NVML says: Driver/library version mismatch"), slots=[nvidia_slot()]
     )
     [after] = gpus(broken, state_dir=tmp_path)
     assert (after.facts.id, after.facts.name, after.facts.sm_count) == (

@@ -12,7 +12,7 @@ import pyopencl
 import pytest
 
 from gpuagent.devices import cpu, nvidia, opencl, pci, windows_adapters
-from gpuagent.devices.api_device import Listing
+from gpuagent.devices.api_device import ApiListing
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.probes import ProbeResults, ask_all, probe_apis
 from gpuagent.system.child import start_call
@@ -123,7 +123,7 @@ def nvml(monkeypatch):
 def test_nvml_may_refuse_any_field(nvml):
     [card] = nvml(Name=lambda _: "GeForce GTX 580 ")
     assert (card.name, card.pci_address, card.uuid) == ("GeForce GTX 580", "0000:01:00.0", None)
-    assert not any(card.facts.values())
+    assert {name for name, value in card.facts.items() if value} == {"pci_id"}
 
 
 def test_nvml_lists_slices_in_place_of_their_card(nvml):
@@ -190,7 +190,7 @@ def test_a_windows_laptops_card_without_a_driver_is_listed_beside_intel_graphics
         device("VEN_1A03&DEV_2000", "0300", "Microsoft Basic Display Adapter", "BasicDisplay"),
     ]
     intel = opencl_platform("Intel(R) OpenCL", {"name": "Intel(R) HD Graphics 530"})
-    answers = dict.fromkeys(("NVML", "CUDA"), Listing(problem=nvidia.NO_DRIVER))
+    answers = dict.fromkeys(("NVML", "CUDA"), ApiListing(problem=nvidia.NO_DRIVER))
     monkeypatch.setattr(windows_adapters, "_pci_devices", lambda: laptop)
     monkeypatch.setattr(pci, "list_slots", list)
     monkeypatch.setattr(pci, "is_confined", lambda: False)

@@ -38,7 +38,7 @@ def old_folder(address):
 
 def queue(folder, name="laptop", kernel=WSL_KERNEL, machine_id=None):
     run = a_run()
-    run.identity = Machine(id=machine_id or folder.name, name=name, os=f"Ubuntu, Linux {kernel}")
+    run.machine = Machine(id=machine_id or folder.name, name=name, os=f"Ubuntu, Linux {kernel}")
     Outbox(folder).add(run)
     return run
 

@@ -11,7 +11,8 @@ from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.timing import cores
 from gpuagent.timing.context import WorkerContext
-from gpuagent.workloads import MemoryBound, Workload
+from gpuagent.workloads import Workload
+from gpuagent.workloads.built_in import MemoryBound
 
 
 @cache

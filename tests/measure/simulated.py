@@ -137,6 +137,8 @@ class SimulatedCard(Backend):
             elif name == "diffuse":
                 cells = threads * macro["WIDTH"] * macro["ROWS"]
                 self.queue(12 * cells, 2 * real_bytes * cells, precision)
+            elif name == "turn":
+                self.queue(threads * 4 * macro["PAIRS"] * macro["STEPS"], 0, precision)
             elif name == "hold":
                 self.queue(seconds=int(arguments[1]) * 50e-9)
             else:

@@ -10,6 +10,7 @@ from gpuagent.report import read_run
 from gpuagent.runner.workload_info import find_workload
 from gpuagent.system.privacy import without_paths
 from gpuagent.timing.jobs import without_rate
+from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.conftest import devices
 from tests.measure.user_workloads import MISDEED_LINE, write_workload
 
@@ -27,7 +28,13 @@ def test_run_checks_every_workload_on_every_backend_and_sends_nothing(agent, tmp
     assert earlier == "an earlier run"
     for device, run in zip(devices(), map(read_run, lines), strict=True):
         assert {result.status for result in run.results} == {"ok"}
-        assert len(run.results) == len(device.routes) * (11 if device.facts.kind == "gpu" else 9)
+        assert {(result.workload, result.precision, result.backend) for result in run.results} == {
+            (name, precision, backend)
+            for name, workload in BUILT_IN.items()
+            if device.facts.kind == "gpu" or not workload.gpu_only
+            for precision in workload.precisions
+            for backend in device.routes.keys() & workload.implementations.keys()
+        }
     assert all(word in done.stdout for word in ("GFLOP/s", "samples/s", "1:", "×"))
     assert ("No GPU was found" in done.stderr) == (len(devices()) == 1)
     assert list(agent.home.glob("**/outbox/*.json*")) == []
@@ -169,3 +176,11 @@ def test_kernels_run_whatever_is_in_pyopencls_cache(agent, tmp_path, command):
 def test_help_imports_nothing_heavy():
     code = "import sys, gpuagent.cli; print(*{'numpy', 'pydantic', 'rich', 'httpx2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("attribute", ['precisions = ("fp16",)', 'implementations = {"metal": "mine"}'])
+def test_a_users_workload_may_name_only_the_precisions_and_backends_that_it_can_get(tmp_path, attribute):
+    file = write_workload(tmp_path)
+    file.write_text(f"{file.read_text()}\n    {attribute}\n")
+    with pytest.raises(AgentError, match="is not allowed"):
+        find_workload(str(file), None)

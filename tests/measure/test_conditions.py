@@ -215,14 +215,14 @@ def test_a_scheduled_run_defers_and_a_manual_one_is_flagged(
             (tmp_path / "supplies" / name / fact).write_text(value)
     runs = []
     with pytest.raises(conditions.DeferredError):
-        machine_run.machine_run(
+        machine_run.run_machine(
             settings,
             machine_run.Selection(scheduled=True),
             SUITE,
             Journal(settings.state_dir, Destination()),
             runs.append,
         )
-    machine_run.machine_run(
+    machine_run.run_machine(
         settings,
         machine_run.Selection(backends=["cpu"]),
         SUITE,
@@ -242,7 +242,7 @@ def test_an_unreachable_card_is_reported_and_the_cpu_does_not_make_up_for_it(set
         lambda *_: [lost, replace(cpu, routes={"cpu": ""}, missing={"opencl": "no ICD"})],
     )
     runs = []
-    machine_run.machine_run(
+    machine_run.run_machine(
         settings,
         machine_run.Selection(share=True),
         SUITE,
@@ -277,7 +277,7 @@ def test_a_card_that_is_not_nvidias_is_not_asked_for_cuda(settings, monkeypatch,
     radeon = LocalDevice(Device(id="r", kind="gpu", name="Radeon RX 580"), {"opencl": cpu.routes["opencl"]})
     monkeypatch.setattr(machine_run, "discover", lambda *_: [radeon])
     runs = []
-    machine_run.machine_run(
+    machine_run.run_machine(
         settings, machine_run.Selection(), SUITE, Journal(settings.state_dir, Destination()), runs.append
     )
     assert [(result.backend, result.status) for result in runs[0].results] == [("opencl", "ok")]

@@ -56,13 +56,15 @@ def simulate(clock, tmp_path):
     def run(
         card, workloads=tuple(BUILT_IN), *, timer_error=1.0, fp64=True, allowed=("ok", "skipped"), **options
     ):
-        plan = BenchmarkSuite([describe_workload(name, options.get("size")) for name in workloads], **options)
+        suite = BenchmarkSuite(
+            [describe_workload(name, options.get("size")) for name in workloads], **options
+        )
         results, longest_queue = {}, 0
         for name in card.backends:
             backend = SimulatedCard(card, name, clock, timer_error)
             backend.limits = replace(backend.limits, fp64=fp64)
             context = WorkerContext(backend, Sensors(LocalDevice(card.facts, {})), tmp_path)
-            for result in plan.results(
+            for result in suite.results(
                 card.facts, name, lambda job, context=context: attempt(job, lambda: context)
             ):
                 assert result.status in allowed, result.reason

@@ -13,10 +13,7 @@ from gpuagent.workloads.registry import UserFile
 
 AS_DOCUMENTED = '''
 import numpy as np
-from gpuagent.workloads import Call
-from gpuagent.workloads import Check
-from gpuagent.workloads import UnsupportedError
-from gpuagent.workloads import Workload
+from gpuagent.workloads import Call, Check, UnsupportedError, Workload
 
 SOURCE = """
 __kernel void scale(__global const real *x, __global real *y, const real factor, const uint first) {
@@ -55,7 +52,7 @@ def measure(context, source, precision="fp32", size=None):
     found = describe_workload(UserFile("scale.py", source))
     key = found.key(precision, size or found.sizes[0], context.backend.name)
     # As a worker's answer travels.
-    return pickle.loads(pickle.dumps(attempt(BurstJob(key, found.origin), lambda: context)))
+    return pickle.loads(pickle.dumps(attempt(BurstJob(key, found.source), lambda: context)))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp64"])

@@ -115,3 +115,14 @@ def test_inputs_are_seeded_and_zero_mean():
     assert abs(first.mean()) < 0.002
     assert abs((first * other).mean()) < 0.002
     assert first.var() == pytest.approx(1 / 3, rel=0.01)
+
+
+def test_a_case_never_takes_one_precision_for_another():
+    assert Case("fp16", 8, "cpu").real == np.float16
+    with pytest.raises(KeyError):
+        assert Case("fp128", 8, "cpu").real
+
+
+def test_the_fft_gives_an_unknown_backend_to_no_library(context):
+    with pytest.raises(KeyError, match="metal"):
+        BUILT_IN["fft"].bind(context.backend, Case("fp32", 8, "metal"), {}, None, None)

@@ -3,10 +3,7 @@
 TEMPLATE = """\
 import ctypes, os, pathlib, time
 import numpy as np
-from gpuagent.workloads import Array
-from gpuagent.workloads import Call
-from gpuagent.workloads import Workload
-from gpuagent.workloads import exact_check
+from gpuagent.workloads import Array, Call, Workload, exact_check
 
 class Negate(Workload):
     name = "{name}"

@@ -1,7 +1,7 @@
 """Memory, compiler, launch and clock for one API each. No backend knows a workload.
 
 A backend is a row in `definitions.BACKENDS`, and the module of that name here, whose `BACKEND` is its class.
-Unless `devices.probes` has a probe for its API, the module's `list_devices()` returns a `Listing` of them.
+Unless `devices.probes` has a probe for its API, the module's `list_devices()` returns a `ApiListing` of them.
 """
 
 import importlib

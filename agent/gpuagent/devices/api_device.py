@@ -26,7 +26,7 @@ class ApiDevice:
 
 
 @dataclass
-class Listing:
+class ApiListing:
     """One API's, or one OpenCL platform's, devices."""
 
     devices: list[ApiDevice] = field(default_factory=list)

@@ -1,6 +1,5 @@
 """What Linux's control groups let this process use, as under Slurm or in a container."""
 
-import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,10 +33,6 @@ def cpu_quotas(root: Path = Path("/")) -> Iterator[CpuQuota]:
             held = _THROTTLED.search(read_fact(folder / "cpu.stat"))
             seconds = int(held["ticks"]) / _TICKS_A_SECOND[held["unit"]] if held else 0
             yield CpuQuota(int(limit[1]) / int(limit[2]), seconds)
-
-
-def core_quotas(root: Path = Path("/")) -> Iterator[int]:
-    return (math.ceil(quota.cores) for quota in cpu_quotas(root))
 
 
 def memory_left(root: Path = Path("/")) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """The processor's model, and how many of its cores this process may use."""
 
+import math
 import os
 import platform
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from gpuagent.devices.api_device import tidy
-from gpuagent.devices.cgroups import core_quotas
+from gpuagent.devices.cgroups import cpu_quotas
 from gpuagent.system.files import read_fact
 
 
@@ -26,4 +27,5 @@ def usable_cores(root: Path = Path("/")) -> int:
     """Logical cores, within this process's affinity and its control groups' quotas."""
     if sys.platform == "darwin":
         return os.cpu_count() or 1
-    return min([len(psutil.Process().cpu_affinity()), *core_quotas(root)])
+    quotas = [math.ceil(quota.cores) for quota in cpu_quotas(root)]
+    return min([len(psutil.Process().cpu_affinity()), *quotas])

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from gpuagent.devices.api_device import NVIDIA, ApiDevice, Listing, mig_profile, pci_address, tidy
+from gpuagent.devices.api_device import NVIDIA, ApiDevice, ApiListing, mig_profile, pci_address, tidy
 from gpuagent.devices.pci import own_lanes
 
 NO_DRIVER = "no NVIDIA driver library was found"
@@ -16,7 +16,7 @@ _CLOCK_KHZ, _SM_COUNT, _WATCHDOG, _MEMORY_KHZ, _BUS_BITS, _MAJOR, _MINOR = 13, 1
 _PCI_DOMAIN, _PCI_BUS, _PCI_DEVICE = 50, 33, 34
 
 
-def list_nvml() -> Listing:
+def list_nvml() -> ApiListing:
     import pynvml
 
     try:
@@ -24,10 +24,10 @@ def list_nvml() -> Listing:
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         absent = error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND
-        return Listing(problem=NO_DRIVER if absent else f"NVML says: {error}")
+        return ApiListing(problem=NO_DRIVER if absent else f"NVML says: {error}")
     nvml = _Nvml(pynvml)
     devices = [api_device for index in range(count) for api_device in nvml.describe(index)]
-    return Listing(devices, cuda_version=nvml.optional(pynvml.nvmlSystemGetCudaDriverVersion))
+    return ApiListing(devices, cuda_version=nvml.optional(pynvml.nvmlSystemGetCudaDriverVersion))
 
 
 class _Nvml:
@@ -100,20 +100,20 @@ class _Nvml:
         )
 
 
-def list_cuda() -> Listing:
+def list_cuda() -> ApiListing:
     """The driver's own list. It has CuPy's order, and is there before any CuPy is installed."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return Listing(problem=NO_DRIVER)
+        return ApiListing(problem=NO_DRIVER)
     version = _integer(driver.cuDriverGetVersion)
     if status := driver.cuInit(0):
         name = ctypes.c_char_p()
         driver.cuGetErrorName(status, ctypes.byref(name))
         problem = f"the CUDA driver says {name.value.decode() if name.value else status}"
-        return Listing(problem=problem, cuda_version=version)
+        return ApiListing(problem=problem, cuda_version=version)
     devices = [_describe_cuda(driver, ordinal) for ordinal in range(_integer(driver.cuDeviceGetCount))]
-    return Listing(devices, cuda_version=version)
+    return ApiListing(devices, cuda_version=version)
 
 
 def _describe_cuda(driver: ctypes.CDLL, ordinal: int) -> ApiDevice:
@@ -163,7 +163,7 @@ def _bandwidth(memory_hertz: float, bus_bits: int) -> float:
     return 2 * memory_hertz * bus_bits / 8
 
 
-def load_cupy() -> Listing:
+def load_cupy() -> ApiListing:
     """Whether CuPy imports and finds its compiler. It lists nothing and compiles nothing."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -174,7 +174,7 @@ def load_cupy() -> Listing:
     except Exception as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip("=- ")]
         cause = lines[-1] if "Original error" in str(error) else "".join(lines[:1])
-        return Listing(problem=tidy(cause) or type(error).__name__)
+        return ApiListing(problem=tidy(cause) or type(error).__name__)
     if compiler != own:
-        return Listing(problem=f"it is built for CUDA {own}, and finds the libraries of CUDA {compiler}")
-    return Listing()
+        return ApiListing(problem=f"it is built for CUDA {own}, and finds the libraries of CUDA {compiler}")
+    return ApiListing()

@@ -9,7 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gpuagent.devices.api_device import AMD, INTEL, NVIDIA, ApiDevice, Listing, mig_profile, pci_address, tidy
+from gpuagent.devices.api_device import (
+    AMD,
+    INTEL,
+    NVIDIA,
+    ApiDevice,
+    ApiListing,
+    mig_profile,
+    pci_address,
+    tidy,
+)
 from gpuagent.devices.nvidia import format_uuid
 
 _TYPE_CPU, _TYPE_GPU = 2, 4
@@ -47,12 +56,12 @@ _UNKNOWN_CPU = re.compile(r"PoCL HSTR: \w+-x86_64-.*-generic$")
 _SOFTWARE_RENDERERS = re.compile(r"llvmpipe|SwiftShader|Basic Render Driver")
 
 
-def list_opencl() -> list[Listing]:
+def list_opencl() -> list[ApiListing]:
     """One listing a platform, vendors' own platforms first. Runs in a process of its own."""
     try:
         import pyopencl
     except ImportError as error:
-        return [Listing(problem=f"PyOpenCL does not load: {tidy(str(error))}")]
+        return [ApiListing(problem=f"PyOpenCL does not load: {tidy(str(error))}")]
     try:
         platforms = pyopencl.get_platforms()
     except pyopencl.Error:
@@ -65,7 +74,7 @@ def list_opencl() -> list[Listing]:
         except pyopencl.Error:
             continue  # A driver without its card.
         listed = [describe(each, platform.name, f"{number}:{index}") for index, each in enumerate(answers)]
-        listings.append(Listing([device for device in listed if device]))
+        listings.append(ApiListing([device for device in listed if device]))
     return listings
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from gpuagent.definitions import BACKENDS, BackendName
 from gpuagent.devices import nvidia, opencl, pci
-from gpuagent.devices.api_device import AMD, INTEL, ApiDevice, Listing
+from gpuagent.devices.api_device import AMD, INTEL, ApiDevice, ApiListing
 from gpuagent.devices.cupy_choice import Wheel, choose_wheel, installed_cupy
 from gpuagent.devices.windows_adapters import list_windows_adapters
 from gpuagent.system.child import ChildHungError, ChildLostError, start_call
@@ -25,9 +25,9 @@ _MASKS = {"ROCR_VISIBLE_DEVICES": AMD, "GPU_DEVICE_ORDINAL": AMD, "ZE_AFFINITY_M
 
 @dataclass(frozen=True)
 class ProbeResults:
-    nvml: Listing = field(default_factory=Listing)
-    cuda: Listing = field(default_factory=Listing)
-    opencl: list[Listing] = field(default_factory=list)
+    nvml: ApiListing = field(default_factory=ApiListing)
+    cuda: ApiListing = field(default_factory=ApiListing)
+    opencl: list[ApiListing] = field(default_factory=list)
     slots: list[pci.Slot] = field(default_factory=list)
     cupy_packages: list[str] = field(default_factory=list)
     cupy_problem: str | None = None
@@ -36,10 +36,10 @@ class ProbeResults:
     cuda_visible_devices: str | None = None
     masked_vendors: frozenset[str] = frozenset()
     # Those without a probe here, whose modules list their own devices.
-    further_backends: dict[BackendName, Listing] = field(default_factory=dict)
+    further_backends: dict[BackendName, ApiListing] = field(default_factory=dict)
 
     @property
-    def listings(self) -> list[tuple[str, Listing]]:
+    def listings(self) -> list[tuple[str, ApiListing]]:
         """Each with the name of its API, the most trusted first."""
         platforms = [("opencl", platform) for platform in self.opencl]
         return [("nvml", self.nvml), ("cuda", self.cuda), *platforms, *self.further_backends.items()]
@@ -83,7 +83,7 @@ def probe_apis() -> ProbeResults:
         opencl=platforms,
         slots=pci.list_slots() or list_windows_adapters(),
         cupy_packages=installed_cupy(),
-        cupy_problem=answers.get("CuPy", Listing()).problem,
+        cupy_problem=answers.get("CuPy", ApiListing()).problem,
         confined=pci.is_confined(),
         wsl=is_wsl(),
         cuda_visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
@@ -96,7 +96,7 @@ def _list_with_backend(name: BackendName) -> object:
     try:
         return importlib.import_module(f"gpuagent.backends.{name}").list_devices()
     except ImportError as error:
-        return Listing(problem=str(error))
+        return ApiListing(problem=str(error))
 
 
 def ask_all(probes: Mapping[str, Callable[[], object]], seconds: float) -> dict[str, Any]:
@@ -112,7 +112,7 @@ def ask_all(probes: Mapping[str, Callable[[], object]], seconds: float) -> dict[
             try:
                 answers[name] = child.receive(deadline - time.monotonic())
             except ChildHungError:
-                answers[name] = Listing(problem=f"{name} gave no answer for {seconds:.0f} s")
+                answers[name] = ApiListing(problem=f"{name} gave no answer for {seconds:.0f} s")
             except ChildLostError as error:
-                answers[name] = Listing(problem=f"{name} {error}")
+                answers[name] = ApiListing(problem=f"{name} {error}")
     return answers

@@ -16,7 +16,8 @@ from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.timing.stopwatch import TimingError
 from gpuagent.timing.sustain import sustain
 from gpuagent.timing.tuning import describe
-from gpuagent.workloads import BuiltIn, Case
+from gpuagent.workloads import Case
+from gpuagent.workloads.built_in import BuiltIn
 from gpuagent.workloads.registry import WorkloadSource, load
 
 # A call is made several times over, and a prediction may be well off.

@@ -4,27 +4,18 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any, ClassVar, NamedTuple, Self, SupportsFloat
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpuagent import report
-from gpuagent.backends import KERNEL_BACKENDS, Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.definitions import (
-    HEADLINE_PRECISIONS,
-    OWN_KERNEL,
-    PRECISIONS,
-    WORKLOADS,
-    BackendName,
-    Precision,
-)
+from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
+from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, BackendName, Precision
 
 __all__ = ["Array", "Backend", "Call", "Case", "Check", "UnsupportedError", "Workload", "exact_check"]
 
-# The implementations of a built-in workload, where it has no library to call.
-OWN_KERNELS = dict.fromkeys(KERNEL_BACKENDS, OWN_KERNEL)
+
 Tuning = Mapping[str, int]
 Checker = Callable[[HostArray], report.Check]
 # The most that a run can hold.
@@ -133,31 +124,6 @@ class Workload(ABC):
 
     def scratch_bytes(self, case: Case) -> int:
         return 0
-
-
-class BuiltIn(Workload):
-    """A subclass in any module of this package is found by the name of its row in `WORKLOADS`."""
-
-    def __init__(self) -> None:
-        self.unit = WORKLOADS[self.name].unit
-
-    def work(self, case: Case) -> float:
-        return WORKLOADS[self.name].work(case.size, case.precision)
-
-    def uses_own_kernel(self, case: Case) -> bool:
-        return self.implementations[case.backend] == OWN_KERNEL
-
-
-class MemoryBound(BuiltIn):
-    """Measured beside GEMM, FFT and π, to whose time all of these together may add a third."""
-
-    burst_limit = 0.08
-    # Copies have no such time, and a simulation uploads its grid once for thousands of steps.
-    has_end_to_end = False
-
-
-def kernel_source(name: str) -> str:
-    return files(__name__).joinpath(f"{name}.cl").read_text("utf-8")
 
 
 def ceil_div(count: int, step: int) -> int:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.workloads import OWN_KERNELS, Array, BuiltIn, Call, Case, Checker, Tuning, kernel_source
+from gpuagent.workloads import Array, Call, Case, Checker, Tuning
+from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
 from gpuagent.workloads.fft_plan import FftPlan, nearest_sizes, plans
 from gpuagent.workloads.host import Cores, probe_vector, project, projection_checker
 

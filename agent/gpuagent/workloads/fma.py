@@ -8,18 +8,8 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray
 from gpuagent.definitions import FMAS_A_SEED
-from gpuagent.workloads import (
-    OWN_KERNELS,
-    Array,
-    BuiltIn,
-    Call,
-    Case,
-    Check,
-    Checker,
-    Tuning,
-    ceil_div,
-    kernel_source,
-)
+from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
+from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
 from gpuagent.workloads.host import BLOCK_ELEMENTS, map_blocks
 
 PAIRS = 8
@@ -54,16 +44,9 @@ class Fma(BuiltIn):
 
     def bind(self, backend: Backend, case: Case, tuning: Tuning, *arrays: DeviceArray) -> Call:
         width = tuning["width"]
-        kernel = backend.kernel(
-            self.source,
-            "turn",
-            GROUP_SIZE,
-            case.precision,
-            vector="real" if width == 1 else f"real{width}",
-            PAIRS=PAIRS,
-            STEPS=STEPS,
-            UNROLLED=tuning["unrolled"],
-        )
+        vector = "real" if width == 1 else f"real{width}"
+        defines = {"vector": vector, "PAIRS": PAIRS, "STEPS": STEPS, "UNROLLED": tuning["unrolled"]}
+        kernel = backend.kernel(self.source, "turn", GROUP_SIZE, case.precision, **defines)
         angle = case.real.type(float(ANGLE))
         return Call(
             lambda part: kernel(len(part), *arrays, angle, np.uint32(part.start)),

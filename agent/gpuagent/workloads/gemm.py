@@ -7,17 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, DeviceLimits, HostArray
-from gpuagent.workloads import (
-    OWN_KERNELS,
-    Array,
-    BuiltIn,
-    Call,
-    Case,
-    Checker,
-    Tuning,
-    ceil_div,
-    kernel_source,
-)
+from gpuagent.workloads import Array, Call, Case, Checker, Tuning, ceil_div
+from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
 from gpuagent.workloads.host import probe_vector, project, projection_checker
 
 LIBRARY_ROWS = 64

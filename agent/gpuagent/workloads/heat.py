@@ -6,18 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray
-from gpuagent.workloads import (
-    OWN_KERNELS,
-    Array,
-    Call,
-    Case,
-    Check,
-    Checker,
-    MemoryBound,
-    Tuning,
-    ceil_div,
-    kernel_source,
-)
+from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
+from gpuagent.workloads.built_in import OWN_KERNELS, MemoryBound, kernel_source
 from gpuagent.workloads.host import map_rows
 
 CX = CY = 0.001

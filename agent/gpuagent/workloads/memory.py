@@ -7,18 +7,8 @@ import numpy as np
 from gpuagent.backends import KERNEL_BACKENDS, Backend, DeviceArray, HostArray
 from gpuagent.definitions import SINGLE
 from gpuagent.report import Check
-from gpuagent.workloads import (
-    OWN_KERNELS,
-    Array,
-    Call,
-    Case,
-    Checker,
-    MemoryBound,
-    Tuning,
-    ceil_div,
-    exact_check,
-    kernel_source,
-)
+from gpuagent.workloads import Array, Call, Case, Checker, Tuning, ceil_div, exact_check
+from gpuagent.workloads.built_in import OWN_KERNELS, MemoryBound, kernel_source
 from gpuagent.workloads.host import map_rows
 
 

@@ -1,31 +1,15 @@
 """Monte Carlo π: N points drawn, tested and counted on the device."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.workloads import (
-    OWN_KERNELS,
-    Array,
-    BuiltIn,
-    Call,
-    Case,
-    Check,
-    Checker,
-    Tuning,
-    ceil_div,
-    kernel_source,
-)
+from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
+from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
 from gpuagent.workloads.host import map_blocks
-from gpuagent.workloads.pi_reference import (
-    KERNEL_STREAM,
-    MAX_POINTS,
-    NUMPY_STREAM,
-    SEED,
-    Generator,
-    expected_hits,
-)
+from gpuagent.workloads.pi_reference import KERNEL_STREAM, MAX_POINTS, NUMPY_STREAM, SEED, expected_hits
 
 GROUP_SIZE = 128
 NUMPY_BATCH = 2**15
@@ -83,6 +67,6 @@ class Pi(BuiltIn):
         return map_blocks(count, case.size, NUMPY_STREAM)
 
     def checker(self, case: Case, *inputs: HostArray) -> Checker:
-        generator: Generator = "kernel" if self.uses_own_kernel(case) else "numpy"
+        generator: Literal["kernel", "numpy"] = "kernel" if self.uses_own_kernel(case) else "numpy"
         expected = expected_hits(generator, case.precision, case.size, self.seed)
         return lambda counts: Check("exact hit count", int(counts.sum(dtype=np.uint64)) - expected, 0)
