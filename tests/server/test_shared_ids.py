@@ -1,7 +1,7 @@
 """Machines and devices that report one id are kept apart, and what is one stays one."""
 
 from datetime import timedelta
-from uuid import uuid4
+from uuid import NAMESPACE_OID, uuid5
 
 import pytest
 
@@ -12,7 +12,7 @@ from tests.server.support import contents
 from tests.support.runs import lab_of, make_result, make_run, store_runs
 
 SLOT = {"pci_address": "0000:01:00.0"}
-UUIDS = [f"GPU-{uuid4()}" for _ in range(6)]
+UUIDS = [f"GPU-{uuid5(NAMESPACE_OID, str(number))}" for number in range(6)]
 
 
 def in_turn(nodes, device, machine_id=None, **facts):
