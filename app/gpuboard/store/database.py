@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import islice
@@ -195,13 +195,19 @@ def _require_unicode(connection: Any) -> None:
         )
 
 
-def rows_among(
-    db: Connection, query: Executable, values: Collection[object], **others: object
-) -> Iterator[Row[*tuple[Any, ...]]]:
-    """Binds the query's AMONG to some of the values at a time."""
+def in_batches(values: Iterable[object]) -> Iterator[list[object]]:
+    """As many at a time as can be bound."""
     remaining = iter(values)
     while some := list(islice(remaining, _MOST_BOUND)):
-        yield from db.execute(query, {"among": some, **others}).all()
+        yield some
+
+
+def rows_among(
+    db: Connection, query: Executable, values: Iterable[object]
+) -> Iterator[Row[*tuple[Any, ...]]]:
+    """For a query that has AMONG in its condition."""
+    for some in in_batches(values):
+        yield from db.execute(query, {AMONG.key: some}).all()
 
 
 def among(column: ColumnElement[int], keys: Collection[int]) -> ColumnElement[bool]:

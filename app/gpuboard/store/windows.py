@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from gpuagent.definitions import DIAGNOSTICS
 from gpuboard.figures import COUNTED, DOUBTFUL_FLAGS, Origin, Series
 from gpuboard.figures.window import Attempt, BurstReading, SustainedReading, Window
-from gpuboard.store.database import AMONG, append_rows, rows_among
+from gpuboard.store.database import AMONG, append_rows, in_batches
 from gpuboard.store.result_rows import StoredResult
 from gpuboard.store.tables import windows
 
@@ -21,7 +21,7 @@ _OF_DEVICE = windows.c.device == bindparam("of")
 _ROWS = select(windows.c.series, windows.c.packed)
 _NAMED = _ROWS.where(_OF_DEVICE, windows.c.series.in_(AMONG))
 _CHANGED = _ROWS.where(_OF_DEVICE, windows.c.revision > bindparam("after"))
-_SAVE = update(windows).where(_OF_DEVICE, windows.c.series == bindparam("name"))
+_REMOVE = delete(windows).where(_OF_DEVICE, windows.c.series.in_(AMONG))
 
 
 def windows_of(started_at: datetime, results: Iterable[StoredResult], origin: Origin = "measured") -> Windows:
@@ -55,18 +55,18 @@ def merged(parts: Iterable[Windows]) -> Windows:
 
 def add(db: Connection, revision: int, by_device: Mapping[int, Windows]) -> None:
     """Merges them into the stored ones."""
-    changed, new = [], []
+    rows = []
     for device, added in by_device.items():
         named = {_name(series): window for series, window in added.items()}
-        for name, packed in rows_among(db, _NAMED, list(named), of=device):
-            window = named.pop(name)
-            if packed:
-                window.merge(_unpack(packed))
-            changed.append({"of": device, "name": name, "revision": revision, "packed": _pack(window)})
-        new += [(device, name, revision, _pack(window)) for name, window in named.items()]
-    if changed:
-        db.execute(_SAVE, changed)
-    append_rows(db, windows, ("device", "series", "revision", "packed"), new)
+        for some in in_batches(named):
+            chosen = {"of": device, AMONG.key: some}
+            if stored := db.execute(_NAMED, chosen).all():
+                db.execute(_REMOVE, chosen)  # Writing them anew is quicker than an update for each.
+            for name, packed in stored:
+                if packed:
+                    named[name].merge(_unpack(packed))
+        rows += [(device, name, revision, _pack(window)) for name, window in named.items()]
+    append_rows(db, windows, ("device", "series", "revision", "packed"), rows)
 
 
 def clear(db: Connection, revision: int, device: int) -> None:
