@@ -11,7 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from gpuagent import report
 from gpuagent.definitions import BACKENDS, DIAGNOSTICS, OTHER_BACKEND, PRECISIONS, WORKLOADS
-from gpuboard.http.parameters import chosen_cards, require_known
+from gpuboard.errors import require_known
+from gpuboard.http.parameters import chosen_cards
 from gpuboard.lab import Lab, Origin, Verdict
 from gpuboard.store import Store
 from gpuboard.store.results import ResultFilter, stored_values

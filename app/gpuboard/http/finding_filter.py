@@ -2,10 +2,11 @@
 
 from pydantic import BaseModel, Field
 
+from gpuboard.errors import require_known
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import KINDS
 from gpuboard.findings.watcher import CurrentFindings
-from gpuboard.http.parameters import chosen_cards, require_known
+from gpuboard.http.parameters import chosen_cards
 
 
 class FindingFilter(BaseModel):

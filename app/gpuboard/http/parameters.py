@@ -10,8 +10,6 @@ from gpuagent.report import MAX_NAME_LENGTH
 from gpuboard.errors import require_known
 from gpuboard.lab import Lab
 
-__all__ = ["Search", "chosen_cards", "require_known"]
-
 Search = Annotated[str, Query(max_length=MAX_NAME_LENGTH, description="Words that must all be found")]
 
 

@@ -1,27 +1,14 @@
 """The formats that timings come in, told apart by their content."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 
 from gpuboard.errors import Problem
 from gpuboard.importers import csv_file, workbook
 from gpuboard.importers.timings import FileContents
 
 GLANCE_BYTES = 4096
-
-
-@dataclass(frozen=True)
-class FileFormat:
-    recognises: Callable[[bytes], bool]
-    read: Callable[[bytes], FileContents]
-
-
-# The first that fits reads the file. CSV has no mark of its own, so it comes last.
-FORMATS = (
-    FileFormat(workbook.recognises, workbook.read),
-    FileFormat(lambda _: True, csv_file.read),
-)
+# The first that recognises a file reads it. CSV has no mark of its own, so it takes what is left.
+FORMATS = (workbook,)
 
 _ADVICE_BY_SIGNATURE = {
     b"SQLite format 3\0": "This is a database or a backup of one. Put it back with: gpuboard restore FILE",
@@ -35,7 +22,9 @@ def read_timings(content: bytes) -> FileContents:
     refuse_other_files(content)
     if is_json(content):
         raise Problem(422, "This is JSON. Post a run to /api/v1/runs, or load the file with gpuboard import.")
-    contents = next(each for each in FORMATS if each.recognises(content)).read(content)
+    contents: FileContents = next((each for each in FORMATS if each.recognises(content)), csv_file).read(
+        content
+    )
     if not contents.timings:
         raise Problem(422, "There are no rows of timings in the file.")
     return contents
