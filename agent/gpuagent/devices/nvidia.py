@@ -7,6 +7,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import pynvml
+
+from gpuagent.devices import nvml
 from gpuagent.devices.api_device import NVIDIA, ApiDevice, ApiListing, mig_profile, pci_address, tidy
 from gpuagent.devices.pci import own_lanes
 
@@ -17,87 +20,72 @@ _PCI_DOMAIN, _PCI_BUS, _PCI_DEVICE = 50, 33, 34
 
 
 def list_nvml() -> ApiListing:
-    import pynvml
-
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         absent = error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND
         return ApiListing(problem=NO_DRIVER if absent else f"NVML says: {error}")
-    nvml = _Nvml(pynvml)
-    devices = [api_device for index in range(count) for api_device in nvml.describe(index)]
-    return ApiListing(devices, cuda_version=nvml.optional(pynvml.nvmlSystemGetCudaDriverVersion))
+    devices = [api_device for index in range(count) for api_device in _describe_nvml(index)]
+    return ApiListing(devices, cuda_version=nvml.ask("SystemGetCudaDriverVersion"))
 
 
-class _Nvml:
-    def __init__(self, pynvml: Any) -> None:
-        self._api = pynvml
-        self._driver = tidy(self.optional(pynvml.nvmlSystemGetDriverVersion) or "")
+def _describe_nvml(index: int) -> list[ApiDevice]:
+    """The card, or its MIG slices. A card that NVML cannot open is left to the PCI bus to report."""
+    handle = nvml.get("HandleByIndex", index)
+    if handle is None:
+        return []
+    pci = nvml.get("PciInfo", handle)
+    capability = nvml.get("CudaComputeCapability", handle)
+    address = pci and pci_address(pci.domain, pci.bus, pci.device)
+    shared = {
+        "driver": tidy(nvml.ask("SystemGetDriverVersion") or ""),
+        "pci_id": pci and f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}",
+        "compute_capability": capability and f"{capability[0]}.{capability[1]}",
+        "clock_mhz": nvml.get("MaxClockInfo", handle, pynvml.NVML_CLOCK_SM),
+        "pcie_max_generation": nvml.get("MaxPcieLinkGeneration", handle),
+        # NVML's maximum is cut to the slot's, and would hide a narrow one.
+        "pcie_max_width": own_lanes(address) or nvml.get("MaxPcieLinkWidth", handle),
+    }
+    card = _api_device(handle, address, shared | _whole_card_facts(handle))
+    mig_mode = nvml.get("MigMode", handle)
+    if not mig_mode or mig_mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
+        return [card]
+    card.problem = (
+        "MIG is on, and there is no slice to use. Create one with `nvidia-smi mig -cgi PROFILE -C`, "
+        "or turn MIG off with `nvidia-smi -mig 0`"
+    )
+    places = range(nvml.get("MaxMigDeviceCount", handle) or 0)
+    slices = [nvml.get("MigDeviceHandleByIndex", handle, place) for place in places]
+    return [_slice(each, address, shared) for each in slices if each is not None] or [card]
 
-    def optional(self, query: Callable[..., Any], *arguments: object) -> Any:
-        """Any field may be missing: on an old card, an old driver, a MIG slice or under WSL."""
-        try:
-            return query(*arguments)
-        except (self._api.NVMLError, UnicodeDecodeError):
-            return None
 
-    def _get(self, field: str, *arguments: object) -> Any:
-        return self.optional(getattr(self._api, f"nvmlDeviceGet{field}"), *arguments)
+def _whole_card_facts(handle: object) -> dict[str, Any]:
+    memory_mhz = nvml.get("MaxClockInfo", handle, pynvml.NVML_CLOCK_MEM) or 0
+    return {
+        "memory_bandwidth": _bandwidth(memory_mhz * 1e6, nvml.get("MemoryBusWidth", handle) or 0),
+        "power_limit_watts": (nvml.get("EnforcedPowerLimit", handle) or 0) / 1000,
+        "default_power_limit_watts": (nvml.get("PowerManagementDefaultLimit", handle) or 0) / 1000,
+    }
 
-    def describe(self, index: int) -> list[ApiDevice]:
-        """The card, or its MIG slices. A card that NVML cannot open is left to the PCI bus to report."""
-        handle = self._get("HandleByIndex", index)
-        if handle is None:
-            return []
-        pci = self._get("PciInfo", handle)
-        capability = self._get("CudaComputeCapability", handle)
-        address = pci and pci_address(pci.domain, pci.bus, pci.device)
-        shared = {
-            "driver": self._driver,
-            "pci_id": pci and f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}",
-            "compute_capability": capability and f"{capability[0]}.{capability[1]}",
-            "clock_mhz": self._get("MaxClockInfo", handle, self._api.NVML_CLOCK_SM),
-            "pcie_max_generation": self._get("MaxPcieLinkGeneration", handle),
-            # NVML's maximum is cut to the slot's, and would hide a narrow one.
-            "pcie_max_width": own_lanes(address) or self._get("MaxPcieLinkWidth", handle),
-        }
-        card = self._api_device(handle, address, shared | self._whole_card_facts(handle))
-        mig_mode = self._get("MigMode", handle)
-        if not mig_mode or mig_mode[0] != self._api.NVML_DEVICE_MIG_ENABLE:
-            return [card]
-        card.problem = (
-            "MIG is on, and there is no slice to use. Create one with `nvidia-smi mig -cgi PROFILE -C`, "
-            "or turn MIG off with `nvidia-smi -mig 0`"
-        )
-        places = range(self._get("MaxMigDeviceCount", handle) or 0)
-        slices = [self._get("MigDeviceHandleByIndex", handle, place) for place in places]
-        return [self._slice(each, address, shared) for each in slices if each is not None] or [card]
 
-    def _whole_card_facts(self, handle: object) -> dict[str, Any]:
-        memory_mhz = self._get("MaxClockInfo", handle, self._api.NVML_CLOCK_MEM) or 0
-        return {
-            "memory_bandwidth": _bandwidth(memory_mhz * 1e6, self._get("MemoryBusWidth", handle) or 0),
-            "power_limit_watts": (self._get("EnforcedPowerLimit", handle) or 0) / 1000,
-            "default_power_limit_watts": (self._get("PowerManagementDefaultLimit", handle) or 0) / 1000,
-        }
+def _slice(handle: object, address: str | None, shared: dict[str, Any]) -> ApiDevice:
+    attributes = nvml.get("Attributes", handle)
+    api_device = _api_device(handle, address, shared)
+    api_device.facts["sm_count"] = attributes and attributes.multiprocessorCount
+    api_device.facts["partition"] = mig_profile(api_device.name) or "MIG"
+    return api_device
 
-    def _slice(self, handle: object, address: str | None, shared: dict[str, Any]) -> ApiDevice:
-        attributes = self._get("Attributes", handle)
-        api_device = self._api_device(handle, address, shared)
-        api_device.facts["sm_count"] = attributes and attributes.multiprocessorCount
-        api_device.facts["partition"] = mig_profile(api_device.name) or "MIG"
-        return api_device
 
-    def _api_device(self, handle: object, address: str | None, facts: dict[str, Any]) -> ApiDevice:
-        memory = self._get("MemoryInfo", handle)
-        return ApiDevice(
-            name=tidy(self._get("Name", handle) or ""),
-            vendor=NVIDIA,
-            uuid=self._get("UUID", handle),
-            pci_address=address,
-            facts=facts | {"memory_bytes": memory and memory.total},
-        )
+def _api_device(handle: object, address: str | None, facts: dict[str, Any]) -> ApiDevice:
+    memory = nvml.get("MemoryInfo", handle)
+    return ApiDevice(
+        name=tidy(nvml.get("Name", handle) or ""),
+        vendor=NVIDIA,
+        uuid=nvml.get("UUID", handle),
+        pci_address=address,
+        facts=facts | {"memory_bytes": memory and memory.total},
+    )
 
 
 def list_cuda() -> ApiListing:

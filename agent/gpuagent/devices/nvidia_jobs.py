@@ -8,6 +8,8 @@ from pathlib import PureWindowsPath
 
 import pynvml
 
+from gpuagent.devices import nvml
+
 # These keep a CUDA context for the video encoder all day. Only the name tells one from a small job that is
 # between two steps. When they do real work, the card's load shows it.
 SCREEN_SHARERS = re.compile(
@@ -40,11 +42,8 @@ def count_jobs(handle: object) -> int:
 
 def _program(pid: int) -> str:
     """Empty for a process outside this container."""
-    try:
-        # This kind of path takes both kinds of slash.
-        return PureWindowsPath(pynvml.nvmlSystemGetProcessName(pid)).stem
-    except (pynvml.NVMLError, UnicodeDecodeError):
-        return ""
+    # This kind of path takes both kinds of slash.
+    return PureWindowsPath(nvml.ask("SystemGetProcessName", pid) or "").stem
 
 
 def _processes(handle: object, kind: str) -> dict[int, int]:
@@ -53,17 +52,10 @@ def _processes(handle: object, kind: str) -> dict[int, int]:
     for version in ("_v3", "_v2"):
         query = f"nvmlDeviceGet{kind}RunningProcesses{version}"
         with suppress(pynvml.NVMLError):
-            if _is_r535():
+            if _R535.match(nvml.ask("SystemGetDriverVersion") or ""):
                 return _read_records(handle, query)
             return {each.pid: each.usedGpuMemory or 0 for each in getattr(pynvml, query)(handle)}
     return {}
-
-
-def _is_r535() -> bool:
-    try:
-        return bool(_R535.match(pynvml.nvmlSystemGetDriverVersion()))
-    except (pynvml.NVMLError, UnicodeDecodeError):
-        return False
 
 
 def _read_records(handle: object, query: str) -> dict[int, int]:

@@ -2,14 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import pynvml
 
-from gpuagent.devices import LocalDevice, nvidia_jobs
+from gpuagent.devices import LocalDevice, nvidia_jobs, nvml
 from gpuagent.devices.amdgpu import Amdgpu
 from gpuagent.devices.plausible import plausible
 from gpuagent.report import Telemetry
@@ -28,50 +25,42 @@ class Sensors:
     def __init__(self, device: LocalDevice) -> None:
         self._amdgpu = Amdgpu(device.facts.pci_address, Path("/sys"))
         self._power_limit = device.facts.power_limit_watts or math.inf
-        self._handle = None
         if device.nvml_uuid:
-            with suppress(pynvml.NVMLError):
-                pynvml.nvmlInit()
-                self._handle = pynvml.nvmlDeviceGetHandleByUUID(device.nvml_uuid)
-
-    def _ask(self, query: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            return query(self._handle, *arguments) if self._handle else None
-        except pynvml.NVMLError:
-            return None
+            nvml.ask("Init")
+        self._handle = nvml.get("HandleByUUID", device.nvml_uuid)
 
     def read(self) -> Telemetry | None:
         if not self._handle:
             return None
-        reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        reasons = nvml.get("CurrentClocksThrottleReasons", self._handle) or 0
         if reasons.bit_length() > MOST_THROTTLE_BITS:
             reasons = 0
         readings = plausible(
-            clock_mhz=self._ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM),
-            memory_clock_mhz=self._ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_MEM),
+            clock_mhz=nvml.get("ClockInfo", self._handle, pynvml.NVML_CLOCK_SM),
+            memory_clock_mhz=nvml.get("ClockInfo", self._handle, pynvml.NVML_CLOCK_MEM),
             power_watts=self._watts(),
-            temperature_c=self._ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
+            temperature_c=nvml.get("Temperature", self._handle, pynvml.NVML_TEMPERATURE_GPU),
             throttle=[name for name, bits in THROTTLE_BITS.items() if reasons & bits],
-            pcie_generation=self._ask(pynvml.nvmlDeviceGetCurrPcieLinkGeneration),
-            pcie_width=self._ask(pynvml.nvmlDeviceGetCurrPcieLinkWidth),
+            pcie_generation=nvml.get("CurrPcieLinkGeneration", self._handle),
+            pcie_width=nvml.get("CurrPcieLinkWidth", self._handle),
         )
         return Telemetry(**readings)
 
     def _watts(self) -> float | None:
         # Since Ampere the plain query gives the mean of the last second, most of which a burst spends idle.
-        fields = self._ask(pynvml.nvmlDeviceGetFieldValues, [pynvml.NVML_FI_DEV_POWER_INSTANT])
+        fields = nvml.get("FieldValues", self._handle, [pynvml.NVML_FI_DEV_POWER_INSTANT])
         is_instant = fields and fields[0].nvmlReturn == pynvml.NVML_SUCCESS
-        milliwatts = fields[0].value.uiVal if is_instant else self._ask(pynvml.nvmlDeviceGetPowerUsage)
+        milliwatts = fields[0].value.uiVal if is_instant else nvml.get("PowerUsage", self._handle)
         watts = (milliwatts or 0) / 1000
         return watts if watts <= self._power_limit * MOST_POWER_OVER_LIMIT else None
 
     def joules(self) -> float | None:
         """A counter that moves about ten times a second."""
-        millijoules = self._ask(pynvml.nvmlDeviceGetTotalEnergyConsumption)
+        millijoules = nvml.get("TotalEnergyConsumption", self._handle)
         return plausible(joules=millijoules and millijoules / 1000).get("joules")
 
     def free_memory(self) -> int | None:
-        memory = self._ask(pynvml.nvmlDeviceGetMemoryInfo)
+        memory = nvml.get("MemoryInfo", self._handle)
         return int(memory.free) if memory and memory.free <= memory.total else None
 
     def compute_jobs(self) -> int:
@@ -83,7 +72,7 @@ class Sensors:
         return self.compute_jobs() > 1
 
     def utilisation(self) -> int:
-        rates = self._ask(pynvml.nvmlDeviceGetUtilizationRates)
+        rates = nvml.get("UtilizationRates", self._handle)
         percent = rates.gpu if rates else self._amdgpu.load_percent()
         return int(plausible(load_percent=percent).get("load_percent", 0))
 
