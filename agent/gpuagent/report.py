@@ -26,6 +26,9 @@ MAX_SAMPLES = 200
 MAX_RESULTS = 2000
 MAX_CURVE_POINTS = 200
 MAX_FACTS = 50
+MAX_XIDS = 50
+MAX_FAULTS = 20
+MAX_LOADS = 10
 MAX_NAME_LENGTH = 200
 MAX_REASON_LENGTH = 2000
 MAX_SIZE = 2**48
@@ -35,6 +38,7 @@ EARLIEST_RUN = datetime(2000, 1, 1, tzinfo=UTC)
 CLOCK_HEADER = "Gpuagent-Clock"
 
 Status = Literal["ok", "skipped", "failed", "wrong"]
+Verdict = Literal["pass", "fail", "untested"]
 
 # What each flag says. A newer agent may send others, which are kept and shown by name.
 FLAGS = {
@@ -74,6 +78,7 @@ Work = Annotated[
 PciId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{4}:[0-9a-f]{4}$")]
 Reading = Annotated[float, Field(ge=0, le=1e15)]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Tally = Annotated[int, Field(ge=0, le=10**15)]
 Words = Annotated[list[Word], Field(max_length=20, fail_fast=True)]
 Facts = Annotated[dict[Name, Text], Field(max_length=MAX_FACTS), BeforeValidator(_few_facts)]
 
@@ -112,6 +117,11 @@ class Device(Document):
     pcie_max_width: Count | None = None
     watchdog: bool | None = None
     unreachable: Reason | None = Field(None, description="Why no backend reaches a card that is present")
+
+    @property
+    def title(self) -> str:
+        """With its slot, which tells it from its twins in a node."""
+        return f"{self.name} in slot {self.pci_address}" if self.pci_address else self.name
 
 
 class Telemetry(Document):
@@ -234,6 +244,73 @@ def _definition(info: ValidationInfo) -> WorkloadDefinition | None:
     return WORKLOADS.get(fields.get("workload", ""))
 
 
+class Health(Document):
+    """What a card says of its own state at the end of a run. Most cards give only some of it."""
+
+    serial: Text | None = None
+    vbios: Text | None = None
+    ecc_corrected: Tally | None = Field(None, description="Since the card's last reset")
+    ecc_uncorrected: Tally | None = Field(None, description="Since the card's last reset")
+    remapped_rows: Tally | None = None
+    remap_pending: bool | None = None
+    remap_failed: bool | None = None
+    retired_pages: Tally | None = None
+    retirement_pending: bool | None = None
+    pcie_replays: Tally | None = Field(None, description="During the run")
+    nvlinks_up: Tally | None = None
+    nvlinks_down: Tally | None = None
+    xids: Annotated[list[Tally], Field(max_length=MAX_XIDS, fail_fast=True)] | None = Field(
+        None, description="The distinct Xid events during the run"
+    )
+    watched_seconds: Reading = Field(0, description="How long replays and Xid events were watched for")
+
+
+class Fault(Document):
+    """Why a slot or a node did not pass, and what to do about it."""
+
+    kind: Word = Field(description="wrong_answer, slow, slowdown, link, health, missing or untested")
+    reason: Reason
+    advice: Reason
+
+
+class LoadPoint(Telemetry):
+    at: Reading = Field(description="Seconds since the node's test began")
+    rate: Reading
+
+
+class LoadRate(Document):
+    """A rate while every card of the node is loaded. It compares only with one of the same `setup`."""
+
+    name: Word = Field(description="arithmetic, memory or transfers")
+    setup: Name = Field(description="Such as: fp16 N=8192, cuBLASLt on cuda")
+    unit: Word
+    rate: Work | None = Field(None, description="Over the second half; none if it failed or was disturbed")
+
+
+class Load(LoadRate):
+    baseline_rate: Work | None = Field(None, description="What the rate was judged against")
+    curve: Annotated[list[LoadPoint], Field(max_length=MAX_CURVE_POINTS, fail_fast=True)] = Field(
+        default_factory=list
+    )
+
+
+Faults = Annotated[list[Fault], Field(max_length=MAX_FAULTS, fail_fast=True)]
+
+
+class Verification(Document):
+    """One slot's part of a `gpuagent verify`. The node's fields are the same in each of its runs."""
+
+    id: UUID = Field(description="Shared by the node's runs")
+    verdict: Verdict
+    faults: Faults = Field(default_factory=list)
+    baseline: Text | None = Field(None, description="Its name; none if speed was not judged")
+    tolerance_percent: Reading
+    loads: Annotated[list[Load], Field(max_length=MAX_LOADS, fail_fast=True)] = Field(default_factory=list)
+    node_verdict: Verdict
+    node_faults: Faults = Field(default_factory=list, description="Those of no slot, such as a missing card")
+    slots: Count = Field(description="How many runs the node's verification has")
+
+
 class Run(Document):
     """One device's results from one invocation of the agent."""
 
@@ -244,6 +321,8 @@ class Run(Document):
     device: Device
     software: Facts = Field(default_factory=dict, description="Versions of the agent and its libraries")
     results: Annotated[list[Result], Field(max_length=MAX_RESULTS, fail_fast=True)]
+    health: Health | None = None
+    verification: Verification | None = None
 
     def to_json(self) -> str:
         """One line, without the optional fields that hold their default."""
@@ -284,6 +363,13 @@ class Receipt(BaseModel):
     url: str | None = Field(None, description="The run's page")
     card: str | None = None
     standing: str | None = Field(None, description="How the device compares with its twins or the reference")
+
+
+class Baseline(BaseModel):
+    """What a card's rates in a verification are judged against."""
+
+    name: Text
+    loads: list[LoadRate]
 
 
 _PREFIXES = ("p", "n", "µ", "m", "", "k", "M", "G", "T", "P", "E")
