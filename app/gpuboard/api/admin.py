@@ -8,12 +8,12 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from gpuagent.report import Name
-from gpuboard.api.machines import MachineView, machine_view
 from gpuboard.http.auth import CurrentLab, CurrentStore, admin
 from gpuboard.lab import Scope
 from gpuboard.store import admin as actions
 from gpuboard.store import tokens
 from gpuboard.store.runs import Page
+from gpuboard.views.inventory import MachineView, machine_view
 
 router = APIRouter(prefix="/api/v1", tags=["admin"], dependencies=[Depends(admin)])
 

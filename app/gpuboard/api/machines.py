@@ -15,8 +15,6 @@ from gpuboard.placements import installed
 from gpuboard.store.runs import Page
 from gpuboard.views.inventory import MachineView, device_details, machine_view
 
-__all__ = ["MachineView", "machine_view", "router"]
-
 router = APIRouter(prefix="/api/v1", tags=["machines"], dependencies=[Depends(reader)])
 
 

@@ -5,7 +5,8 @@ from uuid import UUID
 
 import typer
 
-from gpuboard.cli.common import checked_name, count, open_store, say, show_table
+from gpuboard.cli.common import checked_name, open_store, say, show_table
+from gpuboard.text import counted
 
 runs = typer.Typer(help="List, retract and restore runs.", no_args_is_help=True)
 machines = typer.Typer(help="List, rename and retire machines.", no_args_is_help=True)
@@ -58,17 +59,17 @@ def list_runs(
 
 
 @runs.command("retract")
-def retract_runs(ids: RunIds) -> None:
+def retract(ids: RunIds) -> None:
     """Take runs out of the figures. They stay visible."""
     changed = _mark_runs(ids, retracted=True)
-    say(f"Retracted {count(changed, 'run')}." if changed else "Already retracted.")
+    say(f"Retracted {counted(changed, 'run')}." if changed else "Already retracted.")
 
 
 @runs.command("restore")
-def restore_runs(ids: RunIds) -> None:
+def restore(ids: RunIds) -> None:
     """Put retracted runs back."""
     changed = _mark_runs(ids, retracted=False)
-    say(f"Restored {count(changed, 'run')}." if changed else "Not retracted, so nothing changed.")
+    say(f"Restored {counted(changed, 'run')}." if changed else "Not retracted, so nothing changed.")
 
 
 def _mark_runs(ids: list[UUID], *, retracted: bool) -> int:
@@ -198,4 +199,4 @@ def rebuild() -> None:
     from gpuboard.store import admin
 
     with open_store() as store:
-        say(f"Rebuilt from {count(admin.rebuild_all(store), 'run')}.")
+        say(f"Rebuilt from {counted(admin.rebuild_all(store), 'run')}.")

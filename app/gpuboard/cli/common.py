@@ -110,10 +110,6 @@ def say(message: str) -> None:
     typer.echo(message, err=True)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table

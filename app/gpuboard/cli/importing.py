@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuboard.cli.common import count, open_store, read_settings, say, show_table
+from gpuboard.cli.common import open_store, read_settings, say, show_table
+from gpuboard.text import counted
 
 if TYPE_CHECKING:
     from gpuboard.importers.receipt import ImportedResult, ImportReceipt
@@ -101,4 +102,4 @@ def _place(sheet: str | None, line: int | None) -> str:
 
 def _summary(added: int, known: int, noun: str, dry_run: bool) -> str:
     already = f"; {known:,} already stored" if known else ""
-    return f"{'Would add' if dry_run else 'Added'} {count(added, noun)}{already}."
+    return f"{'Would add' if dry_run else 'Added'} {counted(added, noun)}{already}."

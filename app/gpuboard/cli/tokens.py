@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from gpuboard.cli.common import checked_name, count, open_store, say, show_table
+from gpuboard.cli.common import checked_name, open_store, say, show_table
+from gpuboard.text import counted
 
 app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
 
@@ -65,4 +66,4 @@ def _mark_runs(name: str, *, retracted: bool) -> str:
     from gpuboard.store.admin import retract_token_runs
 
     with open_store() as store:
-        return count(retract_token_runs(store, name, retracted=retracted), "run")
+        return counted(retract_token_runs(store, name, retracted=retracted), "run")

@@ -216,7 +216,7 @@ def among(column: ColumnElement[int], keys: Collection[int]) -> ColumnElement[bo
 
 
 def append_rows(db: Connection, table: Table, columns: Sequence[str], rows: list[Any]) -> None:
-    """The driver's own bulk path, several times quicker than an INSERT through SQLAlchemy."""
+    """The driver's own bulk path. With plain INSERTs, Postgres stores half as many runs a second."""
     if not rows:
         return
     target = f"{table.name} ({', '.join(columns)})"

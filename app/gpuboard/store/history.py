@@ -1,9 +1,6 @@
 """One series of one device over time."""
 
-from functools import cache
-
-import orjson
-from sqlalchemy import Text, bindparam, cast, select
+from sqlalchemy import bindparam, select
 
 from gpuagent.definitions import ResultKey
 from gpuboard.lab import HistoryPoint, Series
@@ -15,8 +12,7 @@ _LATEST = (
     select(
         *runs.c["id", "started_at"],
         *results.c["verdict", "rate", "flags"],
-        *runs.c["driver", "os"],
-        cast(runs.c.software, Text),
+        *runs.c["driver", "os", "software"],
     )
     .join_from(runs, results, results.c.run == runs.c.seq)
     .where(runs.c.device == bindparam("device"), runs.c.retracted_at.is_(None))
@@ -31,8 +27,7 @@ def series_history(store: Store, device: int, series: Series, limit: int = 200) 
     case = series.key_fields() | {"checked": series.origin != "imported"}
     with store.database.read() as db:
         rows = db.execute(_LATEST, case | {"device": device, "limit": limit}).all()
-    parse = cache(orjson.loads)  # Few runs differ in their software.
     return [
-        HistoryPoint(run, started_at, verdict, rate, flags.split(), driver, os, parse(software))
+        HistoryPoint(run, started_at, verdict, rate, flags.split(), driver, os, software)
         for run, started_at, verdict, rate, flags, driver, os, software in reversed(rows)
     ]

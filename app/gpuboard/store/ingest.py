@@ -22,7 +22,6 @@ from gpuboard.store.tables import devices, documents, machines, runs
 _RUNS = select(runs.c.id, runs.c.seq, runs.c.device).where(runs.c.id.in_(AMONG))
 _DEVICES = select(devices.c.key, devices.c.state).where(devices.c.key.in_(AMONG))
 _MACHINES = select(machines.c.id, machines.c.state).where(machines.c.id.in_(AMONG))
-_ADD_RUN = insert(runs)
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def add_runs(change: Change, arrivals: list[Arrival]) -> Suspects:
         arrival.judged.columns | {"device": key, "token": arrival.token, "received_at": arrival.received_at}
         for key, arrival in zip(keys, arrivals, strict=True)
     ]
-    db.execute(_ADD_RUN, rows)
+    db.execute(insert(runs), rows)
     seqs = {row.id: row.seq for row in rows_among(db, _RUNS, [one.run.id for one in judged])}
     append_rows(db, documents, ("run", "body"), [(seqs[one.judged.run.id], one.body) for one in arrivals])
     filing.add_results(db, {seqs[one.run.id]: one.results for one in judged})

@@ -36,7 +36,7 @@ class Instant(TypeDecorator[datetime]):
         return value and value.astimezone(UTC).replace(tzinfo=None)
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and datetime.combine(value, value.time(), UTC)  # A quarter of the cost of replace().
+        return value and value.replace(tzinfo=UTC)
 
 
 metadata = MetaData(

@@ -7,7 +7,6 @@ from operator import attrgetter
 
 from gpuboard import text
 from gpuboard.lab import Lab, MachineRecord
-from gpuboard.placements import installed as installed
 from gpuboard.views.inventory import machine_view
 
 _RECENT = timedelta(days=7)
