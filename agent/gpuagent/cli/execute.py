@@ -2,8 +2,10 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from rich.console import Console
 
 from gpuagent.cli.summary import show_runs
 from gpuagent.delivery.outbox import read_run_file
@@ -17,11 +19,32 @@ from gpuagent.runner.machine_run import Selection, outcome, run_machine
 from gpuagent.system.terminal import err, out
 
 GRAVEST_FIRST = (Exit.WRONG, Exit.ERROR, Exit.QUEUED, Exit.INCOMPLETE, Exit.DONE)
+Keep = Callable[[Run], object]
 
 
 def execute_suite(
     selection: Selection, suite: Suite, *, send: bool, as_json: bool, output: Path | None
 ) -> Exit:
+    def measure(settings: AgentSettings, journal: Journal, keep: Keep) -> None:
+        run_machine(settings, selection, suite, journal, keep)
+
+    runs, delivery = execute(measure, show_runs, send=send, as_json=as_json, output=output)
+    return gravest(outcome(runs, selection), delivery)
+
+
+def gravest(*codes: Exit) -> Exit:
+    return min(codes, key=GRAVEST_FIRST.index)
+
+
+def execute(
+    measure: Callable[[AgentSettings, Journal, Keep], None],
+    show: Callable[[Sequence[Run], Console], None],
+    *,
+    send: bool,
+    as_json: bool,
+    output: Path | None,
+) -> tuple[list[Run], Exit]:
+    """The runs, and how their saving and sending went."""
     settings = load_settings()
     _check_folders(settings.state_dir, output)
     journal = Journal(settings.state_dir, Destination(outbox=send, file=output and output.absolute()))
@@ -36,7 +59,7 @@ def execute_suite(
             _print_json(run)
 
     try:
-        run_machine(settings, selection, suite, journal, keep)
+        measure(settings, journal, keep)
     except DeferredError as reason:
         err.print(f"Not measuring now: {reason}.", style="yellow")
     except KeyboardInterrupt:
@@ -47,12 +70,12 @@ def execute_suite(
         if not runs:
             err.print("No device here offers what was asked for. `gpuagent devices` lists them.", style="red")
     finally:
-        show_runs(runs, err if as_json else out)
+        show(runs, err if as_json else out)
 
     delivery = _send(settings, journal, unsaved) if send else Exit.DONE
     if unsaved and not send:
         delivery = Exit.ERROR
-    return min(outcome(runs, selection), delivery, key=GRAVEST_FIRST.index)
+    return runs, delivery
 
 
 def _send(settings: AgentSettings, journal: Journal, unsaved: Sequence[Run]) -> Exit:

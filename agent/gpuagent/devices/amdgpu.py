@@ -1,9 +1,10 @@
-"""An AMD card's load and jobs, as Linux's amdgpu driver tells them."""
+"""An AMD card's load, jobs and health, as Linux's amdgpu driver tells them."""
 
 import re
 from pathlib import Path
+from typing import Any
 
-from gpuagent.devices.api_device import pci_address
+from gpuagent.devices.api_device import pci_address, tidy
 from gpuagent.system.files import read_fact
 
 IDLE_SHARE_OF_POWER = 0.25
@@ -33,6 +34,17 @@ class Amdgpu:
 
     def _number(self, pattern: str) -> int | None:
         return next(map(_read_number, self._card.glob(pattern)), None)
+
+    def health(self) -> dict[str, Any]:
+        """Fields of `report.Health`. The replays are all since the driver was loaded."""
+        errors = dict(re.findall(r"(ce|ue): (\d+)", read_fact(self._card / "ras/umc_err_count")))
+        return {
+            "serial": tidy(read_fact(self._card / "serial_number")),
+            "vbios": tidy(read_fact(self._card / "vbios_version")),
+            "ecc_corrected": int(errors["ce"]) if "ce" in errors else None,
+            "ecc_uncorrected": int(errors["ue"]) if "ue" in errors else None,
+            "pcie_replays": self._number("pcie_replay_count"),
+        }
 
     def count_jobs(self) -> int:
         """ROCm's processes that hold memory on the card. Mesa's are not listed."""

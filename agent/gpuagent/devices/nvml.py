@@ -13,6 +13,13 @@ def ask(query: str, *arguments: object) -> Any:
         return None
 
 
+def open_card(uuid: str | None) -> object:
+    """A handle, or None."""
+    if uuid:
+        ask("Init")
+    return get("HandleByUUID", uuid)
+
+
 def get(field: str, card: object, *arguments: object) -> Any:
     """One fact of a card. Without a card there is none."""
     return None if card is None else ask(f"DeviceGet{field}", card, *arguments)

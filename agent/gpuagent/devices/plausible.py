@@ -20,6 +20,9 @@ RANGES = {
     "pcie_max_generation": (1, 8),
     "pcie_width": (1, 32),
     "pcie_max_width": (1, 32),
+    # A counter of 32 bits that is all ones is a driver's "unknown".
+    **dict.fromkeys(("ecc_corrected", "ecc_uncorrected", "pcie_replays"), (0, 2**32 - 2)),
+    **dict.fromkeys(("remapped_rows", "retired_pages"), (0, 100_000)),
 }
 PATTERNS = {"compute_capability": r"[1-9][0-9]?\.[0-9]", "pci_id": r"(?!0000)[0-9a-f]{4}:[0-9a-f]{4}"}
 

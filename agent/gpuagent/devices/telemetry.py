@@ -25,9 +25,7 @@ class Sensors:
     def __init__(self, device: LocalDevice) -> None:
         self._amdgpu = Amdgpu(device.facts.pci_address, Path("/sys"))
         self._power_limit = device.facts.power_limit_watts or math.inf
-        if device.nvml_uuid:
-            nvml.ask("Init")
-        self._handle = nvml.get("HandleByUUID", device.nvml_uuid)
+        self._handle = nvml.open_card(device.nvml_uuid)
 
     def read(self) -> Telemetry | None:
         if not self._handle:

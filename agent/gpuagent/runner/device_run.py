@@ -16,10 +16,11 @@ import numpy as np
 from gpuagent.definitions import BackendName, ResultKey
 from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import busy_reason
-from gpuagent.report import SCHEMA, Device, Machine, Result, Run
+from gpuagent.report import SCHEMA, Device, Health, Machine, Result, Run
+from gpuagent.runner.health_watch import HealthWatch
 from gpuagent.runner.journal import Journal
 from gpuagent.runner.quarantine import Quarantine
-from gpuagent.runner.supervisor import Supervisor
+from gpuagent.runner.supervisor import Listener, Supervisor
 from gpuagent.system.child import ChildLostError, start_call
 from gpuagent.system.terminal import err
 from gpuagent.timing.cores import NO_CORES
@@ -59,6 +60,7 @@ class DeviceRun:
         self._load_lasts = False
         self._supervisors = {name: self._supervisor(name, assignment) for name in assignment.backends}
         self._results: dict[ResultKey, Result] = {}
+        self._health: Health | None = None
         self._software = {
             "gpuagent": version("gpuboard"),
             "python": platform.python_version(),
@@ -73,11 +75,19 @@ class DeviceRun:
         if not results and not self._device.facts.unreachable:
             return None
         facts = {"device": self._device.facts, "software": self._software, "results": list(results.values())}
-        return Run.model_validate(self._header | facts)
+        return Run.model_validate(self._header | facts | {"health": self._health})
 
-    def measure(self, suite: Suite, announce: Callable[[Job], object]) -> None:
-        if self._device.facts.unreachable:
-            return
+    def measure(
+        self, suite: Suite, announce: Callable[[Job], object], listen: Listener = lambda _: None
+    ) -> None:
+        for supervisor in self._supervisors.values():
+            supervisor.listen = listen
+        with HealthWatch(self._device) as watch:
+            if not self._device.facts.unreachable:
+                self._run_suite(suite, announce)
+            self._health = watch.read()
+
+    def _run_suite(self, suite: Suite, announce: Callable[[Job], object]) -> None:
         usable = [supervisor for supervisor in self._supervisors.values() if not supervisor.refusal]
         with ExitStack() as cleanup:
             for supervisor in usable:

@@ -1,6 +1,7 @@
 """One invocation's way through the machine: which devices, under which conditions, and where runs go."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -29,6 +30,19 @@ class Selection:
     share: bool = False
 
 
+@contextmanager
+def claim_machine(
+    settings: AgentSettings, selection: Selection, journal: Journal
+) -> Iterator[tuple[list[Assignment], list[str]]]:
+    """Under the machine's lock: the devices to measure, and the flags that apply to them all."""
+    with machine_lock(settings.machine_id, wait=not selection.scheduled):
+        journal.recover()
+        flags = disturbances()
+        if flags and selection.scheduled:
+            raise DeferredError(" and ".join(FLAGS[flag] for flag in flags))
+        yield _assign(discover(settings.machine_id, settings.state_dir), settings, selection), flags
+
+
 def run_machine(
     settings: AgentSettings,
     selection: Selection,
@@ -37,13 +51,9 @@ def run_machine(
     keep: Callable[[Run], object],
 ) -> None:
     """`keep` gets each run, also one cut short by Ctrl-C."""
-    with machine_lock(settings.machine_id, wait=not selection.scheduled):
-        journal.recover()
-        flags = disturbances()
-        if flags and selection.scheduled:
-            raise DeferredError(" and ".join(FLAGS[flag] for flag in flags))
+    with claim_machine(settings, selection, journal) as (assignments, flags):
         machine = settings.describe_machine()
-        for assignment in _assign(discover(settings.machine_id, settings.state_dir), settings, selection):
+        for assignment in assignments:
             device_run = DeviceRun(assignment, machine, journal, flags, share=selection.share)
             try:
                 _measure_with_progress(device_run, suite, assignment.device)

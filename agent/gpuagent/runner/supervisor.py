@@ -1,5 +1,6 @@
 """Gives jobs to one backend's worker, and replaces a worker that fails."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,25 +10,35 @@ from gpuagent.report import Result
 from gpuagent.runner.journal import orphan_mark
 from gpuagent.runner.quarantine import Quarantine
 from gpuagent.system.child import Child, ChildHungError, ChildLostError
+from gpuagent.timing.context import READY
 from gpuagent.timing.jobs import Job, without_rate
 from gpuagent.timing.worker import serve
 from gpuagent.workloads.registry import UserFile
 
 # On top of a case's expected time: enough to start a driver and compile a kernel on a slow host.
 PATIENCE = 180.0
+# Once a load is prepared, its worker is heard from every second.
+PATIENCE_UNDER_LOAD = 30.0
+
+# Hears a worker's notes. One that is ready waits until this returns.
+Listener = Callable[[object], object]
 
 
 class Worker:
     """Starts importing at once; touches the device only with its first job."""
 
-    def __init__(self, device: LocalDevice, backend: BackendName, state_dir: Path) -> None:
+    def __init__(self, device: LocalDevice, backend: BackendName, state_dir: Path, listen: Listener) -> None:
+        self._listen = listen
         self._child = Child(serve, device, backend, state_dir, orphan_mark=orphan_mark(state_dir))
 
     def execute(self, job: Job, patience: float) -> tuple[Result, dict[str, str]]:
         """The result and the versions of the libraries used so far. Raises ChildLostError."""
         self._child.send(job)
-        while (answer := self._child.receive(patience)) is None:
-            pass
+        while not isinstance(answer := self._child.receive(patience), tuple):
+            self._listen(answer)
+            if answer == READY:
+                self._child.send(None)
+                patience = PATIENCE_UNDER_LOAD + job.expected_seconds
         result, versions = answer
         return result, versions
 
@@ -43,9 +54,10 @@ class Supervisor:
         # Once set, the remaining cases are skipped with this reason.
         self.refusal: str | None = None
         self.versions: dict[str, str] = {}
+        self.listen: Listener = lambda _: None
 
     def start(self) -> Worker:
-        self._worker = self._worker or Worker(self._device, self._backend, self._state_dir)
+        self._worker = self._worker or Worker(self._device, self._backend, self._state_dir, self.listen)
         return self._worker
 
     def stop(self) -> None:

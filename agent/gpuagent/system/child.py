@@ -14,6 +14,8 @@ import psutil
 
 KILL_PATIENCE = 2.0
 POLL = 0.25
+# Children are started from several threads, which share one environment.
+_STARTING = threading.Lock()
 
 
 class Channel(Protocol):
@@ -46,7 +48,7 @@ class Child(contextlib.AbstractContextManager["Child"]):
             args=(target, far_end, arguments, orphan_mark),
             daemon=True,
         )
-        with _safe_import_path():
+        with _STARTING, _safe_import_path():
             self._process.start()
         far_end.close()
 

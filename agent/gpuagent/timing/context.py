@@ -23,15 +23,23 @@ USABLE_SHARE = 0.85
 ASSUMED_FREE_SHARE = 0.7
 HOST_THREADS = 12
 PAGE = 4096
+# The note of a worker that has a load prepared. It goes on when the parent answers.
+READY = "ready"
 
 
 class WorkerContext:
     def __init__(
-        self, backend: Backend, sensors: Sensors, state_dir: Path, pulse: Callable[[], object] = lambda: None
+        self,
+        backend: Backend,
+        sensors: Sensors,
+        state_dir: Path,
+        pulse: Callable[..., object] = lambda *_: None,
     ) -> None:
         self.backend, self.sensors = backend, sensors
-        # Tells the parent that a long case is advancing, and not hung.
+        # Tells the parent that a long case is advancing, and not hung. It may carry a note.
         self.pulse = pulse
+        # Workers that allocate at the same moment would each count on the same free memory.
+        self.workers_on_host = 1
         device = backend.device
         threads = device.sm_count if device.kind == "cpu" else min(os.cpu_count() or 1, HOST_THREADS)
         Cores.use(threads or 1)
@@ -52,7 +60,7 @@ class WorkerContext:
 
     def _host_room(self) -> int:
         available = min([psutil.virtual_memory().available, *memory_left()])
-        return int(available * USABLE_SHARE) + self._host_memory.nbytes
+        return int(available * USABLE_SHARE / self.workers_on_host) + self._host_memory.nbytes
 
     def require_precision(self, precision: Precision) -> None:
         if precision == DOUBLE and not self.backend.limits.fp64:

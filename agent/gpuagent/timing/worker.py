@@ -13,7 +13,7 @@ from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.report import Result
 from gpuagent.system.child import Channel
-from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.context import READY, WorkerContext
 from gpuagent.timing.jobs import Job, without_rate
 from gpuagent.timing.stopwatch import TimingError
 from gpuagent.workloads.registry import UserFile
@@ -24,12 +24,17 @@ def serve(channel: Channel, device: LocalDevice, backend: BackendName, state_dir
     make_backend = backend_class(backend)
     versions: dict[str, str] = {}
 
+    def pulse(note: object = None) -> None:
+        channel.send(note)
+        if note == READY:
+            channel.recv()
+
     @cache
     def open_context() -> WorkerContext:
         nonlocal versions
         opened = make_backend(device.routes[backend], device.facts)
         versions = opened.versions
-        return WorkerContext(opened, Sensors(device), state_dir, pulse=lambda: channel.send(None))
+        return WorkerContext(opened, Sensors(device), state_dir, pulse)
 
     while True:
         result = attempt(channel.recv(), open_context)
