@@ -105,7 +105,8 @@ install_package() {
     # By default uv keeps its Pythons in root's home, which the agent's user cannot read.
     export UV_PYTHON_INSTALL_DIR="$prefix/python"
     [ -x "$prefix/venv/bin/python" ] || uv venv --quiet --python '>=3.11,<3.14' "$prefix/venv"
-    uv pip install --quiet --python "$prefix/venv" --reinstall-package gpuboard "$source"
+    # Offline, uv would still choose versions from an index that it remembers.
+    uv pip install --quiet ${wheels:+--no-index} --python "$prefix/venv" --reinstall-package gpuboard "$source"
 }
 
 agent() {
