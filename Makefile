@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-windows lint
+.PHONY: run test test-tools test-windows lint
 
 run: .venv/installed-server
 	$(BIN)/gpuboard start
 
-test: lint
-	scripts/install-test-tools.sh
+test:
+	$(MAKE) --jobs 2 lint test-tools
 	$(BIN)/pytest --numprocesses 2
+
+test-tools:
+	scripts/install-test-tools.sh
 
 test-windows: .venv/installed-dev
 	scripts/test-windows.sh

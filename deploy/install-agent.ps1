@@ -94,7 +94,9 @@ if ($python) {
     $env:UV_PYTHON_INSTALL_DIR = Join-Path $Prefix 'python'
     $env:UV_LINK_MODE = 'copy'
     Invoke-Checked uv venv --quiet --allow-existing --python 3.13 $venv
-    Invoke-Checked uv pip install --quiet --python $venv --reinstall-package gpuboard $Source
+    # Offline, uv would still choose versions from an index that it remembers.
+    $index = @(if ($Wheels) { '--no-index' })
+    Invoke-Checked uv pip install --quiet @index --python $venv --reinstall-package gpuboard $Source
 } else {
     throw 'Install Python 3.11 or later for all users, or uv, which fetches one.'
 }
