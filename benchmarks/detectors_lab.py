@@ -23,7 +23,7 @@ from gpuboard.findings.assessment import assess
 from gpuboard.findings.context import build_context
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import detect
-from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord
+from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord, Placement
 from gpuboard.store.findings import DeviceHistory
 from gpuboard.store.run_features import RunFeatures, RunRef
 
@@ -158,4 +158,5 @@ def findings_of(histories: list[DeviceHistory], reference: FigureTable) -> list[
 
 def _device(key: int, origin: Origin, figures: FigureTable, at: datetime) -> DeviceRecord:
     facts = report.Device(id=f"device-{key}", kind="gpu", name=_CARD.name)
-    return DeviceRecord(key, facts, _CARD, origin, f"machine-{key}", {}, at, at, UUID(int=0), 1, figures, {})
+    placements = (Placement(f"machine-{key}", None, at, at),)
+    return DeviceRecord(key, facts, _CARD, origin, placements, {}, at, at, UUID(int=0), 1, figures, {})

@@ -10,6 +10,8 @@ from functools import cached_property
 from typing import Literal
 from uuid import UUID
 
+import msgspec
+
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.catalog import Card
@@ -25,10 +27,12 @@ __all__ = [
     "Lab",
     "MachineRecord",
     "Origin",
+    "Placement",
     "RunRecord",
     "RunSummary",
     "Scope",
     "Series",
+    "Stay",
     "Token",
     "Verdict",
 ]
@@ -43,6 +47,16 @@ class Token:
     scope: Scope
 
 
+class Placement(msgspec.Struct, frozen=True):
+    """An unbroken stretch of one device's runs from one machine and slot."""
+
+    machine_id: str
+    slot: str | None  # A PCI address.
+    first_run_at: datetime
+    last_run_at: datetime
+    run_count: int = 1
+
+
 @dataclass(frozen=True, eq=False)
 class DeviceRecord:
     """One physical card or CPU, as its latest run describes it. A change makes a new record."""
@@ -51,7 +65,7 @@ class DeviceRecord:
     facts: report.Device
     card: Card
     origin: Origin
-    machine_id: str
+    placements: tuple[Placement, ...]  # Oldest first.
     software: Mapping[str, str]
     first_run_at: datetime
     last_run_at: datetime
@@ -59,10 +73,34 @@ class DeviceRecord:
     run_count: int
     figures: FigureTable
     gaps: Mapping[Series, Gap]
+    retired: bool = False
 
     @property
     def id(self) -> str:
         return self.facts.id
+
+    @property
+    def machine_id(self) -> str:
+        return self.placements[-1].machine_id
+
+    def placement_at(self, time: datetime | None) -> Placement:
+        """Where it was last seen by then, or without a time, last of all."""
+        for placement in reversed(self.placements):
+            if time is None or placement.first_run_at <= time:
+                break
+        return placement
+
+
+@dataclass(eq=False, slots=True)
+class Stay:
+    """A placement as its machine sees it."""
+
+    device: DeviceRecord
+    placement: Placement
+
+    @property
+    def is_latest(self) -> bool:
+        return self.placement is self.device.placements[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +152,8 @@ class Lab:
     matches: Mapping[str, str] = field(default_factory=dict)
     # From the slug that devices had under an earlier catalogue, to the one that they are matched as now.
     former_slugs: Mapping[str, str] = field(default_factory=dict)
+    # For each machine, the keys of the devices whose place in it another has taken.
+    replaced: Mapping[str, frozenset[int]] = field(default_factory=dict)
 
     @cached_property
     def successors(self) -> dict[str, str]:
@@ -158,16 +198,38 @@ class Lab:
         message = f"Several machines are named {id_or_name!r}. Give one of their ids: {', '.join(ids)}."
         raise Problem(409, message, field="machine", suggestions=ids)
 
+    def device(self, key_or_id: str) -> DeviceRecord:
+        """One of the lab's own. Of cards that have had one id, it is the last."""
+        own = [device for device in self.devices.values() if device.origin == "measured"]
+        by_id = {device.id: device for device in sorted(own, key=lambda device: device.last_run_at)}
+        known = by_id | {str(device.key): device for device in own}
+        if key_or_id not in known:
+            raise unknown("device", key_or_id, by_id)
+        return known[key_or_id]
+
+    def is_in_place(self, device: DeviceRecord) -> bool:
+        """Whether it is still in the machine that it last reported from."""
+        return not device.retired and device.key not in self.replaced.get(device.machine_id, ())
+
+    def is_in_service(self, device: DeviceRecord) -> bool:
+        is_own = device.origin == "measured"
+        return is_own and self.is_in_place(device) and not self.machines[device.machine_id].retired
+
     def devices_of(self, machine_id: str) -> list[DeviceRecord]:
         """The devices whose latest run came from this machine."""
-        return self._devices_by_machine.get(machine_id, [])
+        return [stay.device for stay in self.stays_in(machine_id) if stay.is_latest]
+
+    def stays_in(self, machine_id: str) -> list[Stay]:
+        """Of every device that the machine has held."""
+        return self._stays_by_machine.get(machine_id, [])
 
     @cached_property
-    def _devices_by_machine(self) -> dict[str, list[DeviceRecord]]:
+    def _stays_by_machine(self) -> dict[str, list[Stay]]:
         groups = defaultdict(list)
         for device in self.devices.values():
             if device.origin != "reference":
-                groups[device.machine_id].append(device)
+                for placement in device.placements:
+                    groups[placement.machine_id].append(Stay(device, placement))
         return groups
 
 
@@ -199,6 +261,7 @@ class RunRecord:
 class HistoryPoint:
     run: UUID
     started_at: datetime
+    machine_id: str
     verdict: Verdict
     rate: float | None
     flags: list[str]

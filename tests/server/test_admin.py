@@ -126,3 +126,20 @@ def test_the_list_of_machines_leaves_out_a_replaced_card(service, gpuboard):
     service.post(make_run(**slot), make_run("GeForce GTX 580", 16, **slot))
     listed = gpuboard(service.database_url, "machine", "list").out
     assert ("gtx-580" in listed, "gtx-960m" in listed) == (True, False)
+
+
+def test_a_device_is_retired_by_key_or_id_and_stays_so_in_an_export(any_service, gpuboard, tmp_path):
+    url, copy = any_service.database_url, f"sqlite:///{tmp_path}/copy.db"
+    any_service.post(make_run(device="asset-1"), make_run(device="asset-2", machine="b"))
+    assert "asset-1" in gpuboard(url, "device", "retire", "asset1", code=1).err
+    assert "in b." in gpuboard(url, "device", "retire", "2").err
+    gpuboard(url, "rebuild")
+    export = gpuboard(url, "export").out.encode()
+    gpuboard(copy, "import", "-", stdin=export)
+    _, first, second = gpuboard(copy, "device", "list").out.splitlines()
+    assert ("asset-2" in first, first.split()[-1], second.split()[-1]) == (True, "retired", "place")
+
+    gpuboard(url, "device", "restore", "asset-2")
+    assert "in place" in gpuboard(url, "device", "list", "--machine", "b").out
+    told = gpuboard(copy, "import", "-", stdin=gpuboard(url, "export").out.encode()).err
+    assert "retirement of device asset-2" in told

@@ -13,7 +13,7 @@ from gpuboard.lab import Scope
 from gpuboard.store import admin as actions
 from gpuboard.store import tokens
 from gpuboard.store.runs import Page
-from gpuboard.views.inventory import MachineView, machine_view
+from gpuboard.views.inventory import DeviceView, MachineView, device_view, machine_view
 
 router = APIRouter(prefix="/api/v1", tags=["admin"], dependencies=[Depends(admin)])
 
@@ -31,6 +31,10 @@ class NewToken(_Form):
 class MachineChange(_Form):
     name: Name | None = Field(None, description="null goes back to the name that the agent reports")
     retired: bool = False
+
+
+class DeviceChange(_Form):
+    retired: bool
 
 
 class Price(_Form):
@@ -102,6 +106,15 @@ def change_machine(store: CurrentStore, lab: CurrentLab, machine: str, change: M
         actions.retire_machine(store, machine_id, retired=change.retired)
     lab = store.lab()
     return machine_view(lab, lab.machines[machine_id])
+
+
+@router.patch("/devices/{device:path}")
+def change_device(store: CurrentStore, lab: CurrentLab, device: str, change: DeviceChange) -> DeviceView:
+    """Retire a card that is gone for good, or restore it. `device` is its key or id."""
+    record = lab.device(device)
+    actions.retire_device(store, record, retired=change.retired)
+    lab = store.lab()
+    return device_view(lab, lab.devices.get(record.key, record))
 
 
 @router.get("/prices")

@@ -13,7 +13,7 @@ from gpuboard.http.responses import json_response
 from gpuboard.lab import DeviceRecord
 from gpuboard.placements import installed
 from gpuboard.store.runs import Page
-from gpuboard.views.inventory import MachineView, device_details, machine_view
+from gpuboard.views.inventory import MachineView, device_details, machine_view, placements_in
 
 router = APIRouter(prefix="/api/v1", tags=["machines"], dependencies=[Depends(reader)])
 
@@ -44,10 +44,12 @@ def get_machines(lab: CurrentLab, query: Annotated[MachineParameters, Query()]) 
 
 @router.get("/machines/{machine:path}")
 def get_machine(lab: CurrentLab, machine: str) -> Response:
-    """One machine, by id or name, with each device's facts, current figures and gaps."""
+    """One machine, by id or name, with each device's facts, figures and gaps, and all that it has held."""
     record = lab.machine(machine)
     devices = [vars(device) | _results(lab.devices[device.key]) for device in device_details(lab, record)]
-    return json_response(vars(machine_view(lab, record)) | {"devices": devices})
+    return json_response(
+        vars(machine_view(lab, record)) | {"devices": devices, "placements": placements_in(lab, record)}
+    )
 
 
 def _results(device: DeviceRecord) -> dict[str, object]:

@@ -1,5 +1,6 @@
-"""`gpuboard run`, `machine`, `price`, `match` and `rebuild`"""
+"""`gpuboard run`, `machine`, `device`, `price`, `match` and `rebuild`"""
 
+from operator import attrgetter
 from typing import Annotated
 from uuid import UUID
 
@@ -10,11 +11,13 @@ from gpuboard.text import counted
 
 runs = typer.Typer(help="List, retract and restore runs.", no_args_is_help=True)
 machines = typer.Typer(help="List, rename and retire machines.", no_args_is_help=True)
+devices = typer.Typer(help="List and retire single cards.", no_args_is_help=True)
 prices = typer.Typer(help="Record what the lab paid for its cards.", no_args_is_help=True)
 matches = typer.Typer(help="Correct which card a device is filed under.", no_args_is_help=True)
 
 RunIds = Annotated[list[UUID], typer.Argument(metavar="ID...", help="From `gpuboard run list`.")]
 MachineArgument = Annotated[str, typer.Argument(help="Its id or name.")]
+DeviceArgument = Annotated[str, typer.Argument(help="Its key or id, from `gpuboard device list`.")]
 Slug = Annotated[str, typer.Argument(help="A card's slug, as in the address of its page.")]
 
 
@@ -133,6 +136,48 @@ def _mark_machine(machine: str, *, retired: bool) -> str:
         record = store.lab().machine(machine)
         admin.retire_machine(store, record.id, retired=retired)
         return record.name
+
+
+@devices.command("list")
+def list_devices(
+    machine: Annotated[str | None, typer.Option(help="Only those that this machine has held.")] = None,
+) -> None:
+    """Show where each device is, and where it has been."""
+    from gpuboard.views.inventory import placements_in
+
+    with open_store() as store:
+        lab = store.lab()
+    machines = [lab.machine(machine)] if machine else sorted(lab.machines.values(), key=attrgetter("name"))
+    rows = [
+        (p.device, p.id, p.card, host.name, p.slot, p.first_run_at, p.last_run_at, p.status.replace("_", " "))
+        for host in machines
+        for p in placements_in(lab, host)
+        if lab.devices[p.device].origin == "measured"
+    ]
+    show_table(("Key", "Id", "Card", "Machine", "Slot", "First run", "Last run", "Status"), rows)
+
+
+@devices.command("retire")
+def retire_device(device: DeviceArgument) -> None:
+    """Say that a card is gone for good. Its findings clear, and its runs stay."""
+    _mark_device(device, retired=True)
+
+
+@devices.command("restore")
+def restore_device(device: DeviceArgument) -> None:
+    """Undo a card's retirement."""
+    _mark_device(device, retired=False)
+
+
+def _mark_device(key_or_id: str, *, retired: bool) -> None:
+    from gpuboard.store import admin
+
+    with open_store() as store:
+        lab = store.lab()
+        device = lab.device(key_or_id)
+        admin.retire_device(store, device, retired=retired)
+    which = f"device {device.key}, the {device.card.name} last seen in {lab.machines[device.machine_id].name}"
+    say(f"{'Retired' if retired else 'Restored'} {which}.")
 
 
 @prices.command("list")

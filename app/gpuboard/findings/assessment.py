@@ -10,7 +10,7 @@ from gpuboard import catalog
 from gpuboard.figures.columns import Floats
 from gpuboard.findings import causes
 from gpuboard.findings.changepoints.events import Step, find_steps
-from gpuboard.findings.outages import Outage, Schedule, outage_of, schedule_of
+from gpuboard.findings.outages import Outage, Schedule, outage_of, schedules_of
 from gpuboard.findings.rate_history import PERSISTENT_RUNS, RateHistory, RateLevels, rate_history
 from gpuboard.lab import DeviceRecord
 from gpuboard.store.findings import DeviceHistory
@@ -42,7 +42,7 @@ class Speed:
 class Assessment:
     device: DeviceRecord
     latest: RunRef | None
-    schedule: Schedule | None
+    schedules: Mapping[str, Schedule]  # For each machine in which it has kept one.
     speed: Speed | None
     outage: Outage | None
     wrong: WrongAnswers | None
@@ -70,7 +70,7 @@ def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
     return Assessment(
         device=device,
         latest=history.runs[-1].ref if history.runs else None,
-        schedule=schedule_of(history.times),
+        schedules=schedules_of(device, history.times),
         speed=_speed(device, rates) if rates else None,
         outage=outage_of(history.runs),
         wrong=_wrong_answers(history),

@@ -1,5 +1,6 @@
 """The lab as the detectors see it: its assessed devices, which of them are gone, and their twins."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,17 +9,18 @@ from datetime import datetime
 from gpuboard import text
 from gpuboard.findings import slow_devices, twins
 from gpuboard.findings.assessment import Assessment, Speed
+from gpuboard.findings.outages import Schedule
 from gpuboard.lab import Lab, MachineRecord
-from gpuboard.placements import installed
 
 # The machine's other devices bear witness, so a device is missed sooner than a silent machine is.
 _VANISHED_AFTER = 2 / 3  # Of the longest silence that its schedule allows.
 _LEAST_MISSED_RUNS = 2
+_MOST_WITNESSES = 16
 
 
 @dataclass(frozen=True)
 class Context:
-    """Retired machines are in `assessed` alone."""
+    """Retired devices are left out. Replaced ones, and those of retired machines, are in `assessed` alone."""
 
     lab: Lab
     now: datetime
@@ -26,45 +28,63 @@ class Context:
     present: Sequence[Assessment]
     vanished: Sequence[Assessment]
     by_machine: Mapping[str, Sequence[Assessment]]
+    schedules: Mapping[str, Schedule]  # Of machines.
     comparisons: Mapping[str, slow_devices.TwinComparison]
 
-    def machines(self, members: Iterable[Assessment]) -> list[MachineRecord]:
-        found = {self.lab.machines[one.device.machine_id] for one in members}
+    def machines(self, members: Iterable[Assessment], at: datetime | None = None) -> list[MachineRecord]:
+        """Where they were `at` that time, or are now. The same goes for `label` and `subject`."""
+        found = {self.lab.machines[one.device.placement_at(at).machine_id] for one in members}
         return sorted(found, key=lambda machine: (machine.name, machine.id))
 
-    def label(self, one: Assessment) -> str:
+    def label(self, one: Assessment, at: datetime | None = None) -> str:
         """The machine's name, and the device's slot if the machine has more of that card."""
-        device = one.device
-        name = self.lab.machines[device.machine_id].name
-        alike = sum(other.card.slug == device.card.slug for other in self.lab.devices_of(device.machine_id))
-        return f"{name} ({device.facts.pci_address or device.id})" if alike > 1 else name
+        device, placement = one.device, one.device.placement_at(at)
+        name = self.lab.machines[placement.machine_id].name
+        has_more = any(
+            other.card.slug == device.card.slug and other.key != device.key and self.lab.is_in_place(other)
+            for other in self.lab.devices_of(placement.machine_id)
+        )
+        # Once it has left, its slot would point to another card.
+        is_there = placement is device.placements[-1] and self.lab.is_in_place(device)
+        return f"{name} ({(is_there and placement.slot) or device.id})" if has_more else name
 
-    def subject(self, members: Sequence[Assessment]) -> str:
+    def whereabouts(self, one: Assessment, at: datetime) -> str:
+        """To end a statement on what happened `at` that time, if the device has left that machine."""
+        device = one.device
+        if device.placement_at(at).machine_id != device.machine_id:
+            return f". It has since moved to {self.lab.machines[device.machine_id].name}"
+        return "" if self.lab.is_in_place(device) else ". It has since been replaced"
+
+    def subject(self, members: Sequence[Assessment], at: datetime | None = None) -> str:
         """The start of a sentence: "The H100 in lab-07", or "12 devices in lab-01, lab-02 and 10 more"."""
         if len(members) == 1:
-            return f"The {members[0].device.card.name} in {self.label(members[0])}"
+            return f"The {members[0].device.card.name} in {self.label(members[0], at)}"
         cards = {one.device.card.name for one in members}
         noun = f"{cards.pop()} devices" if len(cards) == 1 else "devices"
-        return f"{len(members):,} {noun} in {text.listed(machine.name for machine in self.machines(members))}"
+        names = (machine.name for machine in self.machines(members, at))
+        return f"{len(members):,} {noun} in {text.listed(names)}"
 
 
 def build_context(
     lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Context | None = None
 ) -> Context:
     """Cards whose devices are as they were in `earlier` are not compared again."""
+    schedules = _machine_schedules(assessed)
+    assessed = [one for one in assessed if not one.device.retired]
     by_machine = defaultdict(list)
     for one in assessed:
-        if not lab.machines[one.device.machine_id].retired:
+        if lab.is_in_service(one.device):
             by_machine[one.device.machine_id].append(one)
 
     present: list[Assessment] = []
     vanished: list[Assessment] = []
     for machine_id, neighbours in by_machine.items():
-        in_place = installed(lab, machine_id)
+        witnesses = heapq.nlargest(_MOST_WITNESSES, neighbours, key=lambda one: one.device.last_run_at)
         for one in neighbours:
-            if one.device in in_place:
-                is_gone = len(neighbours) > 1 and _has_vanished(one, neighbours)
-                (vanished if is_gone else present).append(one)
+            # A card that kept a schedule elsewhere is expected to keep its new machine's.
+            schedule = one.schedules.get(machine_id, schedules.get(machine_id)) if one.schedules else None
+            is_gone = schedule and _has_vanished(one, schedule, witnesses)
+            (vanished if is_gone else present).append(one)
     by_card: dict[str, dict[Assessment, Speed]] = defaultdict(dict)
     for one in present:
         if one.speed:
@@ -77,16 +97,28 @@ def build_context(
             comparisons[slug] = known
         else:
             comparisons[slug] = slow_devices.compare(speeds, twins.reference_log_rates(lab, slug))
-    return Context(lab, now, assessed, present, vanished, by_machine, comparisons)
+    return Context(lab, now, assessed, present, vanished, by_machine, schedules, comparisons)
 
 
-def _has_vanished(one: Assessment, neighbours: Sequence[Assessment]) -> bool:
+def _machine_schedules(assessed: Iterable[Assessment]) -> dict[str, Schedule]:
+    """Each machine's is that of the last device to keep one in it, which may have left since."""
+    kept = [
+        (placement, one.schedules[placement.machine_id])
+        for one in assessed
+        for placement in one.device.placements
+        if placement.machine_id in one.schedules
+    ]
+    kept.sort(key=lambda pair: pair[0].last_run_at)
+    return {placement.machine_id: schedule for placement, schedule in kept}
+
+
+def _has_vanished(one: Assessment, schedule: Schedule, neighbours: Sequence[Assessment]) -> bool:
     """Whether the machine has gone on reporting without this device for longer than its schedule allows."""
-    if one.schedule is None or one.speed is None:
+    if one.speed is None:
         return False
     last = one.device.last_run_at
-    overdue = last + one.schedule.max_silence * _VANISHED_AFTER
-    next_round = (last + one.schedule.usual_gap / 2).timestamp()
+    overdue = last + schedule.max_silence * _VANISHED_AFTER
+    next_round = (last + schedule.usual_gap / 2).timestamp()
     return any(
         other.latest
         and other.latest.at > overdue

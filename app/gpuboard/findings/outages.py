@@ -1,6 +1,7 @@
 """Whether a device has stopped giving results: its schedule, and what its latest runs lack."""
 
 import statistics
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from gpuagent.definitions import ResultKey
 from gpuboard.findings import causes
 from gpuboard.findings.causes import Upgrade
+from gpuboard.lab import DeviceRecord
 from gpuboard.store.run_features import RunFeatures, RunRef, UnmeasuredCase
 
 _RECENT_TIME = timedelta(days=14)
@@ -52,7 +54,15 @@ class _FailingCase:
     runs: list[RunFeatures] = field(default_factory=list)  # Newest first, back to where it last ran.
 
 
-def schedule_of(times: Sequence[datetime]) -> Schedule | None:
+def schedules_of(device: DeviceRecord, times: Sequence[datetime]) -> dict[str, Schedule]:
+    """By machine: a card does not take its schedule along to a bench."""
+    by_machine = defaultdict(list)
+    for time in times:
+        by_machine[device.placement_at(time).machine_id].append(time)
+    return {machine: schedule for machine, own in by_machine.items() if (schedule := _schedule(own))}
+
+
+def _schedule(times: Sequence[datetime]) -> Schedule | None:
     """None for a device that is measured by hand now and then."""
     gaps = sorted(gap for earlier, later in pairwise(times) if (gap := later - earlier) > _BACK_TO_BACK)
     if len(gaps) < _LEAST_GAPS:

@@ -18,14 +18,10 @@ class TwinRatio:
 
 
 def twins_of(lab: Lab, device: DeviceRecord) -> list[DeviceRecord]:
-    """Those that have a figure, in machines that are in service."""
+    """Those that have a figure and are in service."""
+    others = lab.cards[device.card.slug].devices
     return [
-        other
-        for other in lab.cards[device.card.slug].devices
-        if other.origin == "measured"
-        and other.key != device.key
-        and other.figures
-        and not lab.machines[other.machine_id].retired
+        other for other in others if other.key != device.key and other.figures and lab.is_in_service(other)
     ]
 
 

@@ -8,12 +8,12 @@ from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from gpuboard import catalog
 from gpuboard.errors import Problem, unknown
-from gpuboard.lab import MachineRecord
+from gpuboard.lab import DeviceRecord, MachineRecord
 from gpuboard.store import Change, Store, rebuild, upgrade
 from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import among
 from gpuboard.store.device_cache import MachineState
-from gpuboard.store.filing import save_machine
+from gpuboard.store.filing import save_device, save_machine
 from gpuboard.store.findings import carry_acknowledgements
 from gpuboard.store.tables import devices, machines, matches, prices, runs
 from gpuboard.store.tokens import keys_named
@@ -79,6 +79,13 @@ def namesake(change: Change, machine_id: str, alias: str | None) -> MachineRecor
 def retire_machine(store: Store, machine_id: str, *, retired: bool) -> None:
     with store.change() as change:
         save_machine(change, machine_id, retired_at=_now_if(retired))
+
+
+def retire_device(store: Store, device: DeviceRecord, *, retired: bool) -> None:
+    # Its machine's clock may be a little ahead, and its last run must not bring it back.
+    retired_at = max(datetime.now(UTC), device.last_run_at) if retired else None
+    with store.change() as change:
+        save_device(change, device.key, retired_at=retired_at)
 
 
 def set_price(store: Store, card: str, usd: float | None) -> str:

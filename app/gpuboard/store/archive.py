@@ -14,13 +14,14 @@ from gpuagent import report
 from gpuboard.errors import Problem
 from gpuboard.store import Change, Store, admin, rebuild, upgrade
 from gpuboard.store.database import among
-from gpuboard.store.differences import Differences
-from gpuboard.store.filing import save_machine
+from gpuboard.store.differences import Differences, retired_devices
+from gpuboard.store.filing import save_device, save_machine
 from gpuboard.store.ingest import compress, ingest
 from gpuboard.store.shared_ids import runs_under
 from gpuboard.store.tables import (
     Instant,
     acknowledgements,
+    devices,
     documents,
     former_slugs,
     machines,
@@ -73,6 +74,8 @@ def _records(db: Connection) -> Iterator[dict[str, object]]:
     for row in db.execute(select(*machines.c["id", "alias", "retired_at"]).order_by(machines.c.id)).all():
         if row.alias or row.retired_at:
             yield {"machine": {"id": row.id, "alias": row.alias, "retired_at": row.retired_at}}
+    for record in retired_devices(db):
+        yield {"device": record}
     yield {"end": {}}
 
 
@@ -119,6 +122,8 @@ class _Loader:
             self._run(content)
         elif kind == "machine":
             self._machine(content)
+        elif kind == "device":
+            self._device(content)
         else:
             self._copy(kind, content)
         self._differences.note(kind, content)
@@ -183,6 +188,11 @@ class _Loader:
         if row:
             retired_at = row.retired_at or _typed(machines.c.retired_at, content["retired_at"])
             save_machine(self._change, row.id, alias=row.alias or content["alias"], retired_at=retired_at)
+
+    def _device(self, content: dict[str, Any]) -> None:
+        query = select(*devices.c["key", "retired_at"]).join(runs).where(runs.c.id == UUID(content["run"]))
+        if (row := self._db.execute(query).first()) and not row.retired_at:
+            save_device(self._change, row.key, retired_at=datetime.fromisoformat(content["retired_at"]))
 
 
 def _typed(column: Column[Any], value: Any) -> Any:

@@ -1,10 +1,12 @@
 """What is kept of each device and machine so that no read has to walk their history.
 
-Runs are merged in one at a time, and any order of arrival gives the same state.
+Runs are merged in one at a time, and any order of arrival gives the same state. Only the placements of a
+device that has moved must be read anew after a late run.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any, Self
 from uuid import UUID
 
@@ -14,10 +16,24 @@ from gpuagent import report
 from gpuboard.catalog import Card
 from gpuboard.figures import FigureTable, Gap, Origin, Series
 from gpuboard.figures.window import Window
-from gpuboard.lab import DeviceRecord, MachineRecord
+from gpuboard.lab import DeviceRecord, MachineRecord, Placement
 from gpuboard.store.result_rows import is_imported
 
 _DEVICE_FIELDS = set(report.Device.model_fields) - {"unreachable"}
+_MOST_PLACEMENTS = 100  # A card in a virtual machine may have another address at each start.
+
+
+def joined(placements: Iterable[Placement]) -> tuple[Placement, ...]:
+    """With neighbours in one place made one. An unreachable card may not know its slot, and has not moved."""
+    whole: list[Placement] = []
+    for new in sorted(placements, key=attrgetter("first_run_at")):
+        old = whole[-1] if whole else None
+        if old and old.machine_id == new.machine_id and (old.slot == new.slot or not (old.slot and new.slot)):
+            last_run_at, count = max(old.last_run_at, new.last_run_at), old.run_count + new.run_count
+            whole[-1] = Placement(old.machine_id, old.slot or new.slot, old.first_run_at, last_run_at, count)
+        else:
+            whole.append(new)
+    return tuple(whole[-_MOST_PLACEMENTS:])
 
 
 class RunStamp(msgspec.Struct, order=True):
@@ -51,8 +67,8 @@ class Description(msgspec.Struct):
 class DeviceState(_State):
     run_count: int
     description: Description
+    placements: tuple[Placement, ...]
     # As of the latest run.
-    machine_id: str
     software: dict[str, str]
     unreachable: str | None
 
@@ -66,7 +82,9 @@ class DeviceState(_State):
             latest=stamp,
             run_count=1,
             description=Description(stamp, bool(run.results), facts),
-            machine_id=run.machine.id,
+            placements=(
+                Placement(run.machine.id, run.device.pci_address, stamp.started_at, stamp.started_at),
+            ),
             software=run.software,
             unreachable=run.device.unreachable,
         )
@@ -80,6 +98,7 @@ class DeviceState(_State):
             first_run_at=min(self.first_run_at, other.first_run_at),
             run_count=self.run_count + other.run_count,
             description=max(self.description, other.description, key=lambda one: (one.had_results, one.run)),
+            placements=joined(self.placements + other.placements),
         )
 
     @property
@@ -93,6 +112,7 @@ class DeviceState(_State):
         windows: Mapping[Series, Window | None],
         previous: DeviceRecord | None = None,
         origin: Origin = "measured",
+        retired_at: datetime | None = None,
     ) -> DeviceRecord:
         """`windows` are those that changed since the `previous` record."""
         figures = {series: figure for series, one in windows.items() if one and (figure := one.figure)}
@@ -107,7 +127,7 @@ class DeviceState(_State):
             facts=self.facts,
             card=card,
             origin=origin if self.measured else "imported",
-            machine_id=self.machine_id,
+            placements=self.placements,
             software=self.software,
             first_run_at=self.first_run_at,
             last_run_at=self.latest.started_at,
@@ -115,7 +135,12 @@ class DeviceState(_State):
             run_count=self.run_count,
             figures=FigureTable(figures),
             gaps=dict(sorted(gaps.items())),
+            retired=retired_at is not None and not self._has_measured_since(retired_at),
         )
+
+    def _has_measured_since(self, time: datetime) -> bool:
+        """A dead card that is left in its slot goes on being reported, without results."""
+        return self.description.had_results and self.description.run.started_at > time
 
 
 class MachineState(_State):

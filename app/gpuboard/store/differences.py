@@ -6,9 +6,18 @@ from uuid import UUID
 
 from sqlalchemy import Connection, select
 
-from gpuboard.store.tables import machines, matches, prices, runs, tokens
+from gpuboard.store.tables import devices, machines, matches, prices, runs, tokens
 
 _RUNS_NAMED = 10
+
+
+def retired_devices(db: Connection) -> Iterator[dict[str, Any]]:
+    """Each is named by its first run, since keys are a database's own and cards may have had one id."""
+    first_run = select(runs.c.id).where(runs.c.device == devices.c.key).order_by(runs.c.seq).limit(1)
+    query = select(devices.c.id, first_run.scalar_subquery().label("run"), devices.c.retired_at)
+    for row in db.execute(query.where(devices.c.retired_at.is_not(None)).order_by(devices.c.key)).all():
+        if row.run:
+            yield {"id": row.id, "run": row.run, "retired_at": row.retired_at}
 
 
 class Differences:
@@ -39,6 +48,8 @@ class Differences:
         for kind, table in {"price": prices, "match": matches, "machine": machines}.items():
             for row in db.execute(select(table)):
                 stored.update(_settings(kind, row._asdict()))
+        for record in retired_devices(db):
+            stored.update(_settings("device", record))
         for what in sorted({*stored, *self._settings}):
             here, there = (side.get(what, "none") for side in (stored, self._settings))
             if here != there:
@@ -61,5 +72,5 @@ def _settings(kind: str, record: Mapping[str, Any]) -> Iterator[tuple[str, str]]
         yield f"the match of {record['identity']}", record["card"]
     if kind == "machine" and record["alias"]:
         yield f"the name given to machine {record['id']}", repr(record["alias"])
-    if kind == "machine" and record["retired_at"]:
-        yield f"the retirement of machine {record['id']}", "on record"
+    if kind in ("machine", "device") and record["retired_at"]:
+        yield f"the retirement of {kind} {record['id']}", "on record"

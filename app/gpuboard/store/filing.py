@@ -12,13 +12,14 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from gpuagent import report
 from gpuboard import catalog
+from gpuboard.lab import Placement
 from gpuboard.store import Change, run_features
 from gpuboard.store.card_overrides import corrected
 from gpuboard.store.database import AMONG, append_rows, rows_among
-from gpuboard.store.device_cache import DeviceState, MachineState
+from gpuboard.store.device_cache import DeviceState, MachineState, joined
 from gpuboard.store.result_rows import StoredResult, is_imported, judged_results
 from gpuboard.store.shared_ids import with_own_ids
-from gpuboard.store.tables import devices, documents, machines, results
+from gpuboard.store.tables import devices, documents, machines, results, runs
 
 _BODY = select(documents.c.body).where(documents.c.run == bindparam("run"))
 _DEVICES = (
@@ -99,6 +100,18 @@ def find_devices(change: Change, judged: list[JudgedRun]) -> list[int]:
         append_rows(change.db, devices, ("id", "identity", "revision"), rows)
         return find_devices(change, judged)
     return [key for one in judged if (key := key_of(one))]
+
+
+def read_placements(db: Connection, device: int) -> tuple[Placement, ...]:
+    query = select(*runs.c["machine", "pci_address", "started_at"]).filter_by(
+        device=device, retracted_at=None
+    )
+    rows = db.execute(query.order_by(runs.c.started_at, runs.c.id))
+    return joined(Placement(row.machine, row.pci_address, row.started_at, row.started_at) for row in rows)
+
+
+def save_device(change: Change, key: int, **values: object) -> None:
+    change.db.execute(_SAVE_DEVICE, {"device": key, "revision": change.revision, **values})
 
 
 def save_devices(change: Change, states: Mapping[int, DeviceState | None]) -> None:

@@ -10,7 +10,7 @@ from gpuboard.store.tables import results, runs
 _CASE = (*ResultKey.__struct_fields__, "checked")
 _LATEST = (
     select(
-        *runs.c["id", "started_at"],
+        *runs.c["id", "started_at", "machine"],
         *results.c["verdict", "rate", "flags"],
         *runs.c["driver", "os", "software"],
     )
@@ -28,6 +28,6 @@ def series_history(store: Store, device: int, series: Series, limit: int = 200) 
     with store.database.read() as db:
         rows = db.execute(_LATEST, case | {"device": device, "limit": limit}).all()
     return [
-        HistoryPoint(run, started_at, verdict, rate, flags.split(), driver, os, software)
-        for run, started_at, verdict, rate, flags, driver, os, software in reversed(rows)
+        HistoryPoint(run, started_at, machine, verdict, rate, flags.split(), driver, os, software)
+        for run, started_at, machine, verdict, rate, flags, driver, os, software in reversed(rows)
     ]

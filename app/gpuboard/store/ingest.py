@@ -77,7 +77,7 @@ def add_runs(change: Change, arrivals: list[Arrival]) -> Suspects:
     """Stores runs that are new. Each table is written once, however many there are."""
     db, judged = change.db, [arrival.judged for arrival in arrivals]
     keys = filing.find_devices(change, judged)
-    suspects = Suspects(_note_machines(change, arrivals), _note_devices(change, keys, judged))
+    renamed = _note_machines(change, arrivals)
     rows = [
         arrival.judged.columns | {"device": key, "token": arrival.token, "received_at": arrival.received_at}
         for key, arrival in zip(keys, arrivals, strict=True)
@@ -86,20 +86,25 @@ def add_runs(change: Change, arrivals: list[Arrival]) -> Suspects:
     seqs = {row.id: row.seq for row in rows_among(db, _RUNS, [one.run.id for one in judged])}
     append_rows(db, documents, ("run", "body"), [(seqs[one.judged.run.id], one.body) for one in arrivals])
     filing.add_results(db, {seqs[one.run.id]: one.results for one in judged})
-    return suspects
+    return Suspects(renamed, _note_devices(change, keys, judged))
 
 
 def _note_devices(change: Change, keys: list[int], judged: list[JudgedRun]) -> list[str]:
     """Gives the ids of those that moved. One that is new may bear the id of a card in another machine."""
     rows = rows_among(change.db, _DEVICES, set(keys))
     states = {row.key: DeviceState.unpack(row.state) for row in rows if row.state}
-    added, moved = defaultdict(list), []
+    added, moved, late = defaultdict(list), [], set()
     for key, one in zip(keys, judged, strict=True):
         before = states.get(key)
-        if before is None or before.machine_id != one.run.machine.id:
+        if before is None or before.placements[-1].machine_id != one.run.machine.id:
             moved.append(one.run.device.id)
+        if before and one.run.started_at <= before.latest.started_at:
+            late.add(key)
         states[key] = DeviceState.of(one.run).merged(before)
         added[key].append(windows.windows_of(one.run.started_at, one.results))
+    for key in late:
+        if len(states[key].placements) > 1:  # The run may have cut a placement in two.
+            states[key].placements = filing.read_placements(change.db, key)
     filing.save_devices(change, states)
     windows.add(change.db, change.revision, {key: windows.merged(parts) for key, parts in added.items()})
     return moved

@@ -82,7 +82,8 @@ def _restate_device(change: Change, key: int) -> None:
     history, state = _history(db, standing), None
     for row in _telling(history):
         state = DeviceState.of(_read_run(db, row)).merged(state)
-        state.run_count = len(history)
+    if state:
+        state.run_count, state.placements = len(history), filing.read_placements(db, key)
     filing.save_devices(change, {key: state})
 
     started_at = {row.seq: row.started_at for row in history}

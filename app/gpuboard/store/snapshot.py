@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from gpuboard import catalog
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Token
+from gpuboard.placements import replaced_among
 from gpuboard.store import derivation, tables, windows
 from gpuboard.store.card_overrides import corrected, read_former_slugs, read_matches, read_prices
 from gpuboard.store.device_cache import DeviceState, MachineState
@@ -18,7 +19,7 @@ MARK_LENGTH = 12
 TRAIL_LENGTH = 100 * MARK_LENGTH  # A worker that is more writes behind than this reads every row again.
 
 _STATE = select(tables.state)
-_CHANGED_DEVICES = select(*tables.devices.c["key", "identity", "state"]).where(
+_CHANGED_DEVICES = select(*tables.devices.c["key", "identity", "state", "retired_at"]).where(
     tables.devices.c.revision > bindparam("after")
 )
 _CHANGED_MACHINES = select(tables.machines).where(tables.machines.c.revision > bindparam("after"))
@@ -62,21 +63,25 @@ def refresh(db: Connection, old: Snapshot | None) -> Snapshot:
 
 
 def _with_changed_devices(db: Connection, lab: Lab) -> Lab:
-    devices, withdrawn, changed = dict(lab.devices), dict(lab.withdrawn), set()
+    devices, withdrawn = dict(lab.devices), dict(lab.withdrawn)
+    changed = []  # The records before and after.
     for row in db.execute(_CHANGED_DEVICES, {"after": lab.revision}).all():
         withdrawn.pop(row.key, None)
         if previous := devices.pop(row.key, None):
-            changed.add(previous.card.slug)
+            changed.append(previous)
         if row.state is None:
             withdrawn[row.key] = lab.matches.get(row.identity, row.identity)
             continue
         state = DeviceState.unpack(row.state)
         card = corrected(catalog.identify(state.facts), lab.matches)
-        devices[row.key] = state.record(
-            row.key, card, windows.changed_since(db, row.key, lab.revision), previous
-        )
-        changed.add(card.slug)
-    return replace(lab, devices=devices, withdrawn=withdrawn, cards=_regroup(lab.cards, devices, changed))
+        new_windows = windows.changed_since(db, row.key, lab.revision)
+        devices[row.key] = state.record(row.key, card, new_windows, previous, retired_at=row.retired_at)
+        changed.append(devices[row.key])
+    cards = _regroup(lab.cards, devices, {device.card.slug for device in changed})
+    lab = replace(lab, devices=devices, withdrawn=withdrawn, cards=cards)
+    machine_ids = {placement.machine_id for device in changed for placement in device.placements}
+    replaced = {machine_id: replaced_among(lab.stays_in(machine_id)) for machine_id in machine_ids}
+    return replace(lab, replaced={**lab.replaced, **replaced})
 
 
 def _regroup(

@@ -91,6 +91,7 @@ devices = Table(
     Column("identity", Text, nullable=False),
     Column("revision", BigInteger, nullable=False, index=True),
     Column("state", LargeBinary),  # Null when every run is retracted.
+    Column("retired_at", Instant),
     UniqueConstraint("id", "identity"),
 )
 

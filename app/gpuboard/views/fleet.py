@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from gpuboard import text
 from gpuboard.lab import Lab, MachineRecord
-from gpuboard.views.inventory import machine_view
+from gpuboard.placements import installed
 
 _RECENT = timedelta(days=7)
 
@@ -69,15 +69,14 @@ def _searchable(row: FleetMachine) -> str:
 def _row(lab: Lab, machine: MachineRecord) -> FleetMachine:
     gpus: dict[str, Holding] = {}
     drivers, cpu, unreachable = set(), None, 0
-    in_place = [device for device in machine_view(lab, machine).devices if not device.replaced]
-    for device in sorted(in_place, key=attrgetter("last_run_at")):
-        card = lab.devices[device.key].card
+    for device in installed(lab, machine.id):
+        card = device.card
         if card.kind == "cpu":
             cpu = card.name
             continue
         gpus.setdefault(card.slug, Holding(card.slug, card.name, 0)).devices += 1
-        drivers.add(device.driver)
-        unreachable += bool(device.unreachable)
+        drivers.add(device.facts.driver)
+        unreachable += bool(device.facts.unreachable)
     return FleetMachine(
         id=machine.id,
         name=machine.name,

@@ -17,7 +17,7 @@ from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series,
 from gpuboard.store import Store
 from gpuboard.store.history import series_history
 from gpuboard.tasks import Task, in_order
-from gpuboard.views.inventory import DeviceDetail, device_details
+from gpuboard.views.inventory import DeviceDetail, PlacementView, device_detail, placements_in
 from gpuboard.views.query import ViewQuery, check_names
 from gpuboard.views.shown_rate import Rate
 
@@ -51,6 +51,7 @@ class DeviceStanding:
 class PastResult:
     run: UUID
     at: datetime
+    elsewhere: str | None  # The name of the machine that gave it, if that is another one.
     verdict: Verdict
     rate: float | None
     flags: list[str]
@@ -58,7 +59,7 @@ class PastResult:
 
 @dataclass(frozen=True)
 class SoftwareChange:
-    """What differed in the run at this time from the run before it."""
+    """What differed in the run at this time from the run before it: versions, or else the machine."""
 
     at: datetime
     what: list[str]
@@ -86,6 +87,7 @@ class MachineDetail:
     id: str
     name: str
     devices: list[DeviceDetail]
+    placements: list[PlacementView]
     device: int | None
     figures: list[DeviceStanding]
     history: PlottedHistory | None
@@ -93,43 +95,58 @@ class MachineDetail:
 
 def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store) -> MachineDetail:
     check_names(lab, query.precision, query.backend)
+    held = dict.fromkeys(stay.device for stay in lab.stays_in(machine.id))
     # A page calls a device by its card's name, and `facts` has the reported one.
-    devices = [replace(each, name=lab.devices[each.key].card.name) for each in device_details(lab, machine)]
+    devices = [
+        replace(device_detail(lab, machine, each), name=each.card.name)
+        for each in held
+        if each.machine_id == machine.id or each.key == query.device
+    ]
     devices.sort(key=lambda each: (each.replaced, each.facts.kind == "cpu", each.key))
-    device = next((lab.devices[each.key] for each in devices if query.device in (None, each.key)), None)
-    if device is None and query.device is not None:
+    placements = placements_in(lab, machine)
+    shown = next((each for each in devices if query.device in (None, each.key)), None)
+    if shown is None and query.device is not None:
         raise Problem(404, f"{machine.name} has no device {query.device}.", field="device")
-    if device is None:
+    if shown is None:
         summary = f"{machine.name} has no devices now: they have moved, or its runs were retracted."
         return MachineDetail(
-            summary, machine.id, machine.name, devices=[], device=None, figures=[], history=None
+            summary, machine.id, machine.name, [], placements, device=None, figures=[], history=None
         )
+    device = lab.devices[shown.key]
     by_task, twins = _series_by_task(device), twins_of(lab, device)
     figures = {task: _standing(device, twins, task, tried) for task, tried in by_task.items()}
     task = _chosen_task(list(by_task), query)
     return MachineDetail(
-        summary=_summary(machine, device, figures[task] if task else None),
+        summary=_summary(lab, machine, shown, figures[task] if task else None),
         id=machine.id,
         name=machine.name,
         devices=devices,
+        placements=placements,
         device=device.key,
         figures=list(figures.values()),
-        history=_history(device, by_task[task], query, store) if task else None,
+        history=_history(lab, machine, device, _chosen_series(by_task[task], query), by_task[task], store)
+        if task
+        else None,
     )
 
 
-def changes(points: Sequence[HistoryPoint]) -> list[SoftwareChange]:
+def changes(lab: Lab, machine: MachineRecord, points: Sequence[HistoryPoint]) -> list[SoftwareChange]:
+    """Moves, and upgrades of this machine. That another machine has other software is no upgrade."""
     found = []
     for before, after in pairwise(points):
-        old, new = ({"driver": p.driver, "OS": p.os, **p.software} for p in (before, after))
-        what = [
-            f"{name} {old[name]} → {now}"
-            for name, now in new.items()
-            if now and old.get(name) not in (None, now)
-        ]
-        if what:
+        if before.machine_id != after.machine_id:
+            source, target = (lab.machines[point.machine_id].name for point in (before, after))
+            found.append(SoftwareChange(after.started_at, [f"moved from {source} to {target}"]))
+        elif after.machine_id == machine.id and (what := _upgrades(before, after)):
             found.append(SoftwareChange(after.started_at, what))
     return found
+
+
+def _upgrades(before: HistoryPoint, after: HistoryPoint) -> list[str]:
+    old, new = ({"driver": p.driver, "OS": p.os, **p.software} for p in (before, after))
+    return [
+        f"{name} {old[name]} → {now}" for name, now in new.items() if now and old.get(name) not in (None, now)
+    ]
 
 
 def _series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
@@ -168,11 +185,18 @@ def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:
     return min(fitting, key=lambda task: task.precision != query.precision, default=None)
 
 
-def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, store: Store) -> PlottedHistory:
-    """The series closest to what was asked for; the result names the one that it is."""
+def _chosen_series(tried: list[Series], query: MachineQuery) -> Series:
+    """The one closest to what was asked for."""
     on_backend = [series for series in tried if series.backend == query.backend] or tried
-    series = next((series for series in on_backend if series.size == query.size), on_backend[0])
-    points = series_history(store, device.key, series)
+    return next((series for series in on_backend if series.size == query.size), on_backend[0])
+
+
+def _history(
+    lab: Lab, machine: MachineRecord, device: DeviceRecord, series: Series, tried: list[Series], store: Store
+) -> PlottedHistory:
+    # A run that was stored after `lab` was taken may come from a machine that it lacks.
+    points = [p for p in series_history(store, device.key, series) if p.machine_id in lab.machines]
+    others = {p.machine_id: lab.machines[p.machine_id].name for p in points if p.machine_id != machine.id}
     return PlottedHistory(
         workload=Task.of(series).workload,
         precision=series.precision,
@@ -182,13 +206,21 @@ def _history(device: DeviceRecord, tried: list[Series], query: MachineQuery, sto
         unit=device.figures[series].unit if series in device.figures else None,
         sizes=sorted({other.size for other in tried if other.backend == series.backend}),
         backends=sorted({other.backend for other in tried}),
-        points=[PastResult(p.run, p.started_at, p.verdict, p.rate, p.flags) for p in points],
-        changes=changes(points),
+        points=[
+            PastResult(p.run, p.started_at, others.get(p.machine_id), p.verdict, p.rate, p.flags)
+            for p in points
+        ],
+        changes=changes(lab, machine, points),
     )
 
 
-def _summary(machine: MachineRecord, device: DeviceRecord, standing: DeviceStanding | None) -> str:
-    subject = f"The {device.card.name} in {machine.name}"
+def _summary(lab: Lab, machine: MachineRecord, device: DeviceDetail, standing: DeviceStanding | None) -> str:
+    subject = f"The {device.name} in {machine.name}"
+    if device.status == "moved":
+        now_in = lab.machines[lab.devices[device.key].machine_id]
+        return f"The {device.name} has moved from {machine.name}, and was last seen in {now_in.name}."
+    if device.status != "in_place":
+        return f"{subject} was {device.status}. Its last run was on {text.day(device.last_run_at)}."
     if device.facts.unreachable:
         return f"{subject} cannot be reached: {device.facts.unreachable.rstrip('.')}."
     if standing is None:

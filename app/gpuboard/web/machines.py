@@ -102,13 +102,14 @@ def _contact(fleet: Fleet, now: datetime, json_url: str) -> Chart:
 
 def _history(history: PlottedHistory, device: DeviceRecord, json_url: str) -> Chart | None:
     rated = [point for point in history.points if point.rate]
-    counted = [point for point in rated if point.verdict in COUNTED]
-    left_out = [point for point in rated if point.verdict not in COUNTED]
+    counted = [point for point in rated if not point.elsewhere and point.verdict in COUNTED]
+    left_out = [point for point in rated if not point.elsewhere and point.verdict not in COUNTED]
     if not rated:
         return None
     styles = (
         (counted, "Results", card_colour(device.card.slug), "lines+markers"),
         (left_out, "Left out of rankings", NEUTRAL, "markers"),
+        ([point for point in rated if point.elsewhere], "In other machines", NEUTRAL, "markers"),
     )
     lines = [
         Line(
@@ -136,4 +137,5 @@ def _history(history: PlottedHistory, device: DeviceRecord, json_url: str) -> Ch
 
 def _detail(point: PastResult, unit: str | None) -> str:
     rate = format_rate(point.rate or 0, unit or "work")
-    return "; ".join((f"{point.at:%Y-%m-%d %H:%M} UTC", rate, point.verdict, *point.flags))
+    where = f" in {point.elsewhere}" if point.elsewhere else ""
+    return "; ".join((f"{point.at:%Y-%m-%d %H:%M} UTC{where}", rate, point.verdict, *point.flags))

@@ -12,15 +12,15 @@ from gpuboard.store.findings import Episode
 
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
     for machine_id, members in context.by_machine.items():
-        schedules = {one.latest: one.schedule for one in members if one.latest and one.schedule}
-        if not schedules:
+        schedule = context.schedules.get(machine_id)
+        latest = max((one.latest for one in members if one.latest), key=lambda run: run.at, default=None)
+        if not schedule or not latest:
             continue
-        latest = max(schedules, key=lambda run: run.at)
         machine = context.lab.machines[machine_id]
         since = machine.last_contact
-        if context.now - since <= schedules[latest].max_silence:
+        if context.now - since <= schedule.max_silence:
             continue
-        usual_gap = text.duration(schedules[latest].usual_gap).removeprefix("1 ")
+        usual_gap = text.duration(schedule.usual_gap).removeprefix("1 ")
         mark = EvidenceMark(since, "last contact")
         yield Finding(
             kind=kind,

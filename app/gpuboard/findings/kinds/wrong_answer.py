@@ -18,13 +18,16 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
         first, *others = wrong.latest_cases
         more = f" and {text.counted(len(others), 'other case')}" if others else ""
         runs = f"in {wrong.run_count:,} runs, most recently " if wrong.run_count > 1 else ""
+        at = wrong.latest.at
+        # The machine that has the card now is at risk too.
+        machines = list(dict.fromkeys(context.machines([one], at) + context.machines([one])))
         yield Finding(
             kind=kind,
             key=one.key,
-            statement=f"{context.subject([one])} gave a wrong answer {runs}on {text.day(wrong.latest.at)}, "
-            f"in {text.case(first.key)}{more}: {text.quoted(first.reason)}",
+            statement=f"{context.subject([one], at)} gave a wrong answer {runs}on {text.day(at)}, "
+            f"in {text.case(first.key)}{more}: {text.quoted(first.reason)}{context.whereabouts(one, at)}",
             since=wrong.since,
-            machines=context.machines([one]),
+            machines=machines,
             devices=[one.device],
             episodes=[Episode(one.subject, wrong.last_arrived.seq, wrong.last_arrived)],
             evidence=partial(_evidence, context, one, wrong),
