@@ -15,7 +15,9 @@ def test_the_table_has_the_usual_order_and_fits_80_columns():
     ]
     runs = [
         a_run(name="GeForce GT 720", sm_count=1, vendor="NVIDIA", results=card),
-        a_run(name="A CPU", kind="cpu", results=[make_result(backend="cpu", rate=8e10)]),
+        a_run(
+            name="A CPU", kind="cpu", results=[make_result(backend="cpu", implementation="NumPy", rate=8e10)]
+        ),
     ]
     console = Console(width=80)
     with console.capture() as captured:
@@ -29,4 +31,27 @@ def test_the_table_has_the_usual_order_and_fits_80_columns():
         "copy cuda fp32 10.0 GB/s 2048",
         "mod2 cuda fp32 30.0 G item/s 2048",
         "(012345)",
+        "over CPU: against its fastest code, which is NumPy for gemm",
     ]
+
+
+def test_a_card_is_set_against_the_cpus_fastest_code_at_the_largest_shared_size():
+    def pi(backend, precision, size, rate):
+        implementation = "NumPy" if backend == "cpu" else "gpuagent"
+        return make_result(
+            "pi", backend=backend, implementation=implementation, precision=precision, size=size, rate=rate
+        )
+
+    card = [pi("cuda", precision, size, 6e10) for precision in ("fp32", "fp64") for size in (100, 200, 400)]
+    cpu = [
+        pi("cpu", "fp32", 100, 9e9),
+        pi("cpu", "fp32", 200, 1e9),
+        pi("opencl", "fp32", 200, 3e9),
+        pi("cpu", "fp64", 200, 2e9),
+        pi("opencl", "fp64", 200, 1e9),
+    ]
+    console = Console(width=100)
+    with console.capture() as captured:
+        show_runs([a_run(results=card), a_run(name="A CPU", kind="cpu", results=cpu)], console)
+    assert [word for word in captured.get().split() if word.endswith("×")] == ["20×", "30×"]
+    assert "OpenCL for pi fp32; NumPy for pi fp64" in captured.get()

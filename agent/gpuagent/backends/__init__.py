@@ -55,6 +55,12 @@ class Kernel(Protocol):
         """Queue `groups` work-groups. Scalars are NumPy scalars."""
 
 
+class KernelSource(NamedTuple):
+    text: str
+    name: str
+    group_size: int
+
+
 class QueuedWork(NamedTuple):
     """Queued work on the device's clock."""
 
@@ -69,8 +75,14 @@ class Backend(ABC):
     def __init__(self, address: str, device: report.Device) -> None:
         self.device = device
         self.versions: dict[str, str] = {}
-        self._kernels: dict[Hashable, Kernel] = {}
+        self._kernels: dict[KernelSource, Kernel] = {}
         self._kept: dict[Hashable, object] = {}
+        # While set, `kernel` gives what this returns, and compiles nothing.
+        self.stand_in: Callable[[KernelSource], Kernel] | None = None
+
+    @classmethod  # noqa: B027
+    def preload(cls) -> None:
+        """Load the driver and libraries ahead of the first case, without opening any device."""
 
     def free_memory(self) -> int | None:
         """None where the API does not say."""
@@ -124,12 +136,15 @@ class Backend(ABC):
         macros |= {f"real{width}": f"{scalar}{width}" for width in (2, 4, 8, 16)}
         macros |= {"AT(vector, index)": "((real *)&(vector))[index]"} | defines
         header = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
-        key = header, source, name
-        if key not in self._kernels:
-            # CuPy saves the source in the locale's encoding, which NVRTC 11.7 to 12.6 resets to ASCII.
-            plain = f"{header}#line 1\n{source}".encode("ascii", "backslashreplace").decode()
-            self._kernels[key] = self._compile(plain, name, group_size)
-        return self._kernels[key]
+        # CuPy saves the source in the locale's encoding, which NVRTC 11.7 to 12.6 resets to ASCII.
+        text = f"{header}#line 1\n{source}".encode("ascii", "backslashreplace").decode()
+        wanted = KernelSource(text, name, group_size)
+        return (self.stand_in or self.compiled)(wanted)
+
+    def compiled(self, source: KernelSource) -> Kernel:
+        if source not in self._kernels:
+            self._kernels[source] = self._compile(*source)
+        return self._kernels[source]
 
     def upload(self, source: HostArray) -> DeviceArray:
         target = self.empty(source.shape, source.dtype)

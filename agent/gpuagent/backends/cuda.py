@@ -1,5 +1,6 @@
 """CUDA through CuPy."""
 
+import importlib
 import math
 from importlib.resources import files
 
@@ -46,6 +47,12 @@ class Cuda(Backend):
             local_memory=properties["sharedMemPerBlock"],
         )
         self.versions = {"cupy": cupy.__version__, "cuda": ".".join(map(str, cupy.cuda.nvrtc.getVersion()))}
+
+    @classmethod
+    def preload(cls) -> None:
+        cupy.cuda.runtime.getDeviceCount()
+        for library in ("cupy.cublas", "cupyx.scipy.fft"):
+            importlib.import_module(library)
 
     def free_memory(self) -> int:
         return int(self._device.mem_info[0])

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from gpuagent.report import Device
+from gpuagent.devices.cpu import usable_cores
 
 # Each of these silently changes the arithmetic or its speed when a user's shell sets it otherwise.
 NEUTRAL_SETTINGS = {
@@ -17,12 +17,11 @@ NEUTRAL_SETTINGS = {
 }
 
 
-def prepare_environment(device: Device, state_dir: Path) -> None:
+def prepare_environment(state_dir: Path) -> None:
     """For a child process, before it imports CuPy or PyOpenCL."""
     os.environ.update(NEUTRAL_SETTINGS, CUPY_CACHE_DIR=str(state_dir / "cupy"))
     os.environ.pop("CUBLAS_WORKSPACE_CONFIG", None)
     # PyOpenCL's cache is an unsynced SQLite file in the home folder, and a damaged one fails every kernel.
     # Drivers keep compiled kernels themselves.
     os.environ["PYOPENCL_NO_CACHE"] = "1"
-    if device.kind == "cpu" and device.sm_count:
-        os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(device.sm_count)
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(usable_cores())

@@ -71,6 +71,10 @@ class OpenCl(Backend):
         runtime = " ".join(f"{platform.name} {found.driver_version}".replace("\0", "").split())
         self.versions = {"pyopencl": cl.VERSION_TEXT, "opencl": runtime[: report.MAX_NAME_LENGTH]}
 
+    @classmethod
+    def preload(cls) -> None:
+        cl.get_platforms()
+
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> DeviceArray:
         return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, math.prod(shape) * np.dtype(dtype).itemsize)
 

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from gpuagent.cli.listings import main_facts
-from gpuagent.definitions import DIAGNOSTICS, DOUBLE, PRECISIONS, SINGLE, WORKLOADS
+from gpuagent.definitions import BACKENDS, DIAGNOSTICS, DOUBLE, PRECISIONS, SINGLE, WORKLOADS
 from gpuagent.report import FLAGS, Result, Run, format_rate, format_si
 from gpuagent.runner.benchmark_suite import SIZE_HINT
 from gpuagent.timing.cores import NO_CORES
@@ -17,52 +18,84 @@ from gpuagent.timing.cores import NO_CORES
 STYLES = {"wrong": "bold red", "failed": "red", "skipped": "dim"}
 
 
+class Row(NamedTuple):
+    best: Result
+    fp64_penalty: float | None
+    speed_up: float | None
+    # The CPU's result that `speed_up` is measured against.
+    rival: Result | None
+
+
 def show_runs(runs: Sequence[Run], console: Console) -> None:
-    baseline = [result for run in runs for result in run.results if result.backend == "cpu" and result.rate]
+    on_cpu = [result for run in runs if run.device.kind == "cpu" for result in run.results if result.rate]
     for run in runs:
         console.print(f"\n{', '.join([run.device.name, *main_facts(run.device)])}", style="bold")
         if run.device.unreachable:
             console.print(f"UNREACHABLE: {run.device.unreachable}", style="bold red")
         rated = [result for result in run.results if result.rate and result.workload not in DIAGNOSTICS]
-        if rated:
-            console.print(_table(rated, baseline), soft_wrap=False)
+        if rows := list(_rows(rated, on_cpu if run.device.kind == "gpu" else [])):
+            console.print(_table(rows), soft_wrap=False)
+        if rivals := [row.rival for row in rows if row.rival]:
+            console.print(f"over CPU: against its fastest code, which is {_name_rivals(rivals)}", style="dim")
         for line, style in _notes(run):
             console.print(line, style=style)
 
 
-def _table(results: list[Result], baseline: list[Result]) -> Table:
+def _rows(results: list[Result], on_cpu: list[Result]) -> Iterator[Row]:
+    for workload in dict.fromkeys([*WORKLOADS, *(result.workload for result in results)]):
+        backends = dict.fromkeys(result.backend for result in results if result.workload == workload)
+        for backend, precision in product(backends, PRECISIONS):
+            own = [result for result in results if result.backend == backend]
+            if series := _series(own, workload, precision):
+                in_fp32 = _series(own, workload, SINGLE) if precision == DOUBLE else []
+                penalty, _ = _compare(in_fp32, series)
+                yield Row(
+                    max(series, key=_rate), penalty, *_compare(series, _series(on_cpu, workload, precision))
+                )
+
+
+def _series(results: list[Result], workload: str, precision: str) -> list[Result]:
+    return [result for result in results if (result.workload, result.precision) == (workload, precision)]
+
+
+def _compare(these: list[Result], those: list[Result]) -> tuple[float, Result] | tuple[None, None]:
+    """The ratio of rates to the fastest of `those`, at the largest size that both have; and that fastest."""
+    rates = {result.size: _rate(result) for result in these}
+    shared = [result for result in those if result.size in rates]
+    other = max(shared, key=lambda result: (result.size, _rate(result)), default=None)
+    return (rates[other.size] / _rate(other), other) if other else (None, None)
+
+
+def _name_rivals(rivals: list[Result]) -> str:
+    """Such as "NumPy for gemm, pi fp64; OpenCL for pi fp32"."""
+    uses: dict[str, dict[str, None]] = defaultdict(dict)
+    for rival in rivals:
+        is_split = any(each.workload == rival.workload and each.backend != rival.backend for each in rivals)
+        backend = BACKENDS[rival.backend]
+        title = backend.title if backend.runs_kernels else rival.implementation
+        workload = rival.workload.partition("@")[0]
+        uses[title][f"{workload} {rival.precision}" if is_split else workload] = None
+    return "; ".join(f"{title} for {', '.join(cases)}" for title, cases in uses.items())
+
+
+def _table(rows: list[Row]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in ("workload", "backend", "", "best rate", "at N", "end to end", "fp64:fp32", "over CPU"):
         table.add_column(heading, justify="left" if len(table.columns) < 3 else "right", overflow="fold")
-    for workload in dict.fromkeys([*WORKLOADS, *(result.workload for result in results)]):
-        own = [result for result in results if result.workload == workload]
-        on_cpu = [result for result in baseline if result.workload == workload]
-        backends = dict.fromkeys(result.backend for result in own)
-        for backend, precision in product(backends, PRECISIONS):
-            if series := _series(own, backend, precision):
-                table.add_row(*_row(series, _series(own, backend, SINGLE), _series(on_cpu, "cpu", precision)))
+    for row in rows:
+        best = row.best
+        name, _, digest = best.workload.partition("@")
+        table.add_row(
+            f"{name}\n({digest[:6]})" if digest else name,  # On one line, the table would not fit 80 columns.
+            best.backend,
+            best.precision,
+            format_rate(_rate(best), best.unit or ""),
+            _size(best.size),
+            format_si(best.end_to_end_seconds, "s") if best.end_to_end_seconds else "",
+            _odds(row.fp64_penalty) if row.fp64_penalty else "",
+            _times(row.speed_up) if row.speed_up else "",
+        )
     return table
-
-
-def _series(results: list[Result], backend: str, precision: str) -> list[Result]:
-    return [result for result in results if (result.backend, result.precision) == (backend, precision)]
-
-
-def _row(series: list[Result], in_fp32: list[Result], on_cpu: list[Result]) -> tuple[str, ...]:
-    best = max(series, key=_rate)
-    name, _, digest = best.workload.partition("@")
-    penalty = _ratio(in_fp32, series) if best.precision == DOUBLE else None
-    speed_up = _ratio(series, on_cpu) if best.backend != "cpu" else None
-    return (
-        f"{name}\n({digest[:6]})" if digest else name,  # On one line, the table would not fit 80 columns.
-        best.backend,
-        best.precision,
-        format_rate(_rate(best), best.unit or ""),
-        _size(best.size),
-        format_si(best.end_to_end_seconds, "s") if best.end_to_end_seconds else "",
-        _odds(penalty) if penalty else "",
-        _times(speed_up) if speed_up else "",
-    )
 
 
 def _rate(result: Result) -> float:
@@ -80,13 +113,6 @@ def _times(speed_up: float) -> str:
 
 def _size(size: int) -> str:
     return f"2^{size.bit_length() - 1}" if size >= 2**20 and size.bit_count() == 1 else str(size)
-
-
-def _ratio(these: list[Result], those: list[Result]) -> float | None:
-    """At the largest size that both have."""
-    ours, theirs = ({result.size: _rate(result) for result in series} for series in (these, those))
-    size = max(ours.keys() & theirs.keys(), default=None)
-    return ours[size] / theirs[size] if size else None
 
 
 def _notes(run: Run) -> Iterator[tuple[str, str]]:

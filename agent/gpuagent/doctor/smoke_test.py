@@ -17,7 +17,7 @@ _KERNEL = "__kernel void mark(__global int *out) { out[0] = 42; }"
 
 
 def try_route(device: LocalDevice, backend: BackendName, state_dir: Path) -> tuple[Level, str]:
-    prepare_environment(device.facts, state_dir)
+    prepare_environment(state_dir)
     if reason := busy_reason(device):
         return "note", f"Not tried, because {reason}."
     try:

@@ -3,7 +3,7 @@
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -17,16 +17,18 @@ from gpuagent.definitions import BackendName, ResultKey
 from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import busy_reason
 from gpuagent.report import SCHEMA, Device, Health, Machine, Result, Run
+from gpuagent.runner.compiling import compile_ahead
 from gpuagent.runner.health_watch import HealthWatch
 from gpuagent.runner.journal import Journal
 from gpuagent.runner.quarantine import Quarantine
-from gpuagent.runner.supervisor import Listener, Supervisor
-from gpuagent.system.child import ChildLostError, start_call
+from gpuagent.runner.supervisor import Listener, Supervisor, Worker
+from gpuagent.system.child import ChildLostError
 from gpuagent.system.terminal import err
 from gpuagent.timing.cores import NO_CORES
 from gpuagent.timing.jobs import Execute, Job, ProbeJob, without_rate
 
-BUSY_CHECK_PATIENCE = 30
+START_PATIENCE = 60
+INSTANT = 1e-12
 # Seconds before each further try of a CPU case that lacked its cores.
 RETRY_PAUSES = (0.5, 1.5)
 EXCLUDED = "excluded by `gpuagent configure --exclude`"
@@ -77,23 +79,61 @@ class DeviceRun:
         facts = {"device": self._device.facts, "software": self._software, "results": list(results.values())}
         return Run.model_validate(self._header | facts | {"health": self._health})
 
+    @property
+    def _usable(self) -> dict[BackendName, Supervisor]:
+        return {name: supervisor for name, supervisor in self._supervisors.items() if not supervisor.refusal}
+
+    def plan(self, suite: Suite) -> list[Job]:
+        """The jobs of a device that is fast enough for every size, without probes."""
+        jobs: list[Job] = []
+
+        def pretend(job: Job) -> Result:
+            jobs.append(job)
+            return Result.model_construct(**job.key.key_fields(), status="ok", seconds=[INSTANT])
+
+        for backend in self._usable:
+            list(suite.results(self._device.facts, backend, pretend, 1 / len(self._usable)))
+        return [job for job in jobs if not isinstance(job, ProbeJob)]
+
+    def take_workers(self, spares: dict[BackendName, Worker]) -> None:
+        """Empties `spares`. Those that this device cannot use are stopped."""
+        while spares:
+            backend, worker = spares.popitem()
+            if backend in self._usable:
+                self._usable[backend].start(worker)
+            else:
+                worker.stop()
+
     def measure(
-        self, suite: Suite, announce: Callable[[Job], object], listen: Listener = lambda _: None
+        self,
+        suite: Suite,
+        announce: Callable[[Job], object],
+        listen: Listener = lambda _: None,
+        plan: Sequence[Job] = (),
     ) -> None:
+        """The kernels of the jobs in `plan` are compiled first."""
+        self._header["started_at"] = datetime.now(UTC)
         for supervisor in self._supervisors.values():
             supervisor.listen = listen
         with HealthWatch(self._device) as watch:
             if not self._device.facts.unreachable:
-                self._run_suite(suite, announce)
+                self._run_suite(suite, announce, plan)
             self._health = watch.read()
 
-    def _run_suite(self, suite: Suite, announce: Callable[[Job], object]) -> None:
-        usable = [supervisor for supervisor in self._supervisors.values() if not supervisor.refusal]
+    def _run_suite(self, suite: Suite, announce: Callable[[Job], object], plan: Sequence[Job]) -> None:
+        usable = list(self._usable.values())
         with ExitStack() as cleanup:
             for supervisor in usable:
                 cleanup.callback(supervisor.stop)
+                supervisor.start()
             if usable and self._device.facts.kind == "gpu":
                 self._approach_card(usable[0])
+            if self._usable:
+                compile_ahead(self._device, plan, self._journal.state_dir)
+            # A worker that is still loading would compete with another's timed calls.
+            for supervisor in list(self._usable.values())[1:]:
+                with suppress(ChildLostError):
+                    supervisor.ask(bool, START_PATIENCE)
             for backend, supervisor in self._supervisors.items():
                 execute = partial(self._execute, supervisor, announce)
                 for result in suite.results(self._device.facts, backend, execute, 1 / (len(usable) or 1)):
@@ -120,13 +160,10 @@ class DeviceRun:
             supervisor.refusal = supervisor.refusal or f"{reason}; --share measures it anyway"
 
     def _approach_card(self, first: Supervisor) -> None:
-        """The first worker imports its libraries while the card is asked whether it is free."""
-        first.start()
-        with start_call(busy_reason, self._device) as child:
-            try:
-                reason = child.receive(BUSY_CHECK_PATIENCE)
-            except ChildLostError as error:
-                reason = f"asked whether the card is busy, its driver {error}"
+        try:
+            reason = first.ask(busy_reason, START_PATIENCE)
+        except ChildLostError as error:
+            reason = f"asked whether the card is busy, its driver {error}"
         if reason and self._share:
             self._flags.append("contended")
         elif reason:

@@ -1,10 +1,9 @@
 """One invocation's way through the machine: which devices, under which conditions, and where runs go."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-
-from rich.text import Text
+from importlib.util import find_spec
 
 from gpuagent.definitions import BACKENDS, BackendName
 from gpuagent.devices import LocalDevice
@@ -16,6 +15,8 @@ from gpuagent.report import FLAGS, Run
 from gpuagent.runner.conditions import DeferredError, disturbances, machine_lock
 from gpuagent.runner.device_run import EXCLUDED, Assignment, DeviceRun, Suite
 from gpuagent.runner.journal import Journal
+from gpuagent.runner.progress import Progress
+from gpuagent.runner.supervisor import Worker
 from gpuagent.system.terminal import err
 
 
@@ -32,7 +33,10 @@ class Selection:
 
 @contextmanager
 def claim_machine(
-    settings: AgentSettings, selection: Selection, journal: Journal
+    settings: AgentSettings,
+    selection: Selection,
+    journal: Journal,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Iterator[tuple[list[Assignment], list[str]]]:
     """Under the machine's lock: the devices to measure, and the flags that apply to them all."""
     with machine_lock(settings.machine_id, wait=not selection.scheduled):
@@ -40,6 +44,8 @@ def claim_machine(
         flags = disturbances()
         if flags and selection.scheduled:
             raise DeferredError(" and ".join(FLAGS[flag] for flag in flags))
+        # It starts what can go on while the devices are looked for, and would have passed for a load.
+        meanwhile()
         yield _assign(discover(settings.machine_id, settings.state_dir), settings, selection), flags
 
 
@@ -51,12 +57,28 @@ def run_machine(
     keep: Callable[[Run], object],
 ) -> None:
     """`keep` gets each run, also one cut short by Ctrl-C."""
-    with claim_machine(settings, selection, journal) as (assignments, flags):
+    spares: dict[BackendName, Worker] = {}
+
+    def start_spares() -> None:
+        for backend in _likely_backends(selection):
+            spares[backend] = Worker(backend, journal.state_dir)
+            cleanup.callback(spares[backend].stop)
+
+    with (
+        ExitStack() as cleanup,
+        claim_machine(settings, selection, journal, start_spares) as (assignments, flags),
+    ):
         machine = settings.describe_machine()
-        for assignment in assignments:
-            device_run = DeviceRun(assignment, machine, journal, flags, share=selection.share)
+        device_runs = [
+            DeviceRun(each, machine, journal, flags, share=selection.share) for each in assignments
+        ]
+        plans = [device_run.plan(suite) for device_run in device_runs]
+        progress = Progress(job for plan in plans for job in plan)
+        for assignment, device_run, plan in zip(assignments, device_runs, plans, strict=True):
             try:
-                _measure_with_progress(device_run, suite, assignment.device)
+                with progress.device(assignment.device.facts.name, plan) as announce:
+                    device_run.take_workers(spares)
+                    device_run.measure(suite, announce, plan=plan)
             finally:
                 if run := device_run.report():
                     keep(run)
@@ -64,11 +86,9 @@ def run_machine(
                     journal.close(device_run.id)
 
 
-def _measure_with_progress(device_run: DeviceRun, suite: Suite, device: LocalDevice) -> None:
-    if not err.is_terminal:
-        err.print(f"Measuring {device.facts.name}")
-    with err.status(Text(device.facts.name), refresh_per_second=4) as status:
-        device_run.measure(suite, announce=lambda job: status.update(Text(f"{device.facts.name}: {job}")))
+def _likely_backends(selection: Selection) -> list[BackendName]:
+    installed = ["cuda", "opencl"] if find_spec("cupy") else ["opencl"]
+    return [name for name in installed if name in selection.backends or not selection.backends]
 
 
 def _assign(found: list[LocalDevice], settings: AgentSettings, selection: Selection) -> list[Assignment]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar, cast
 
 from gpuagent.definitions import BackendName
 from gpuagent.devices import LocalDevice
@@ -15,6 +16,7 @@ from gpuagent.timing.jobs import Job, without_rate
 from gpuagent.timing.worker import serve
 from gpuagent.workloads.registry import UserFile
 
+T = TypeVar("T")
 # On top of a case's expected time: enough to start a driver and compile a kernel on a slow host.
 PATIENCE = 180.0
 # Once a load is prepared, its worker is heard from every second.
@@ -25,11 +27,20 @@ Listener = Callable[[object], object]
 
 
 class Worker:
-    """Starts importing at once; touches the device only with its first job."""
+    """Starts loading its libraries at once; touches a device only with its first job."""
 
-    def __init__(self, device: LocalDevice, backend: BackendName, state_dir: Path, listen: Listener) -> None:
+    def __init__(self, backend: BackendName, state_dir: Path) -> None:
+        self._child = Child(serve, backend, state_dir, orphan_mark=orphan_mark(state_dir))
+
+    def assign(self, device: LocalDevice, listen: Listener) -> None:
+        """Once, before anything else."""
         self._listen = listen
-        self._child = Child(serve, device, backend, state_dir, orphan_mark=orphan_mark(state_dir))
+        self._child.send(device)
+
+    def ask(self, question: Callable[[LocalDevice], T], patience: float) -> T:
+        """Raises ChildLostError."""
+        self._child.send(question)
+        return cast(T, self._child.receive(patience))
 
     def execute(self, job: Job, patience: float) -> tuple[Result, dict[str, str]]:
         """The result and the versions of the libraries used so far. Raises ChildLostError."""
@@ -56,9 +67,19 @@ class Supervisor:
         self.versions: dict[str, str] = {}
         self.listen: Listener = lambda _: None
 
-    def start(self) -> Worker:
-        self._worker = self._worker or Worker(self._device, self._backend, self._state_dir, self.listen)
+    def start(self, spare: Worker | None = None) -> Worker:
+        if not self._worker:
+            self._worker = spare or Worker(self._backend, self._state_dir)
+            self._worker.assign(self._device, self.listen)
         return self._worker
+
+    def ask(self, question: Callable[[LocalDevice], T], patience: float) -> T:
+        """Raises ChildLostError."""
+        try:
+            return self.start().ask(question, patience)
+        except ChildLostError:
+            self.stop()
+            raise
 
     def stop(self) -> None:
         if self._worker:

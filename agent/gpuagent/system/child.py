@@ -48,7 +48,8 @@ class Child(contextlib.AbstractContextManager["Child"]):
             args=(target, far_end, arguments, orphan_mark),
             daemon=True,
         )
-        with _STARTING, _safe_import_path():
+        # Otherwise a signal.py in the current folder would stand in for Python's own.
+        with _STARTING, environment(PYTHONSAFEPATH="1"):
             self._process.start()
         far_end.close()
 
@@ -88,14 +89,14 @@ class Child(contextlib.AbstractContextManager["Child"]):
 
 
 @contextlib.contextmanager
-def _safe_import_path() -> Iterator[None]:
-    """Otherwise a signal.py in the current folder would stand in for Python's own in a new interpreter."""
-    before = os.environ.get("PYTHONSAFEPATH", "")
-    os.environ["PYTHONSAFEPATH"] = "1"
+def environment(**variables: str) -> Iterator[None]:
+    """For the children that are started meanwhile."""
+    before = {name: os.environ.get(name, "") for name in variables}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        os.environ["PYTHONSAFEPATH"] = before
+        os.environ.update(before)
 
 
 def start_call(function: Callable[..., object], *arguments: object) -> Child:
@@ -114,6 +115,8 @@ def _bootstrap(
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Drivers and users' workloads print, and the parent's stdout carries JSON.
     os.dup2(2, 1)
+    # A daemon may start no process, lest it be orphaned. Ours end with their parent.
+    multiprocessing.current_process().daemon = False
     threading.Thread(target=_exit_with_parent, args=(orphan_mark,), daemon=True).start()
     target(channel, *arguments)
 

@@ -11,6 +11,7 @@ import psutil
 
 from gpuagent.devices.cgroups import CpuQuota, cpu_quotas
 from gpuagent.report import Device
+from gpuagent.system.pool import Pool
 
 # Systems count in ticks of up to 16 ms, and quotas in periods of 0.1 s.
 SHORTEST_WATCH = 0.1
@@ -53,7 +54,7 @@ class Usage:
             # Stolen time is what a virtual machine's host gave to others.
             busy=total("user", "nice", "system", "irq", "softirq", "steal"),
             idle=total("idle", "iowait"),
-            process=time.process_time(),
+            process=time.process_time() + Pool.cpu_seconds,
             thread=time.thread_time(),
             quotas=quotas,
         )

@@ -5,6 +5,8 @@ import statistics
 import time
 from functools import partial
 
+import numpy as np
+
 from gpuagent.backends import DeviceArray, Launch, UnsupportedError
 from gpuagent.report import Check
 from gpuagent.timing import pacing
@@ -29,6 +31,8 @@ RACE_TIME = 0.03
 RACE_SAMPLES = 15
 END_TO_END_TIME = 0.02
 END_TO_END_SAMPLES = 5
+# Bytes that take about END_TO_END_TIME to move between ordinary memory and the fastest cards.
+LARGE_TRANSFER = 2**27
 
 
 class PreparedCase:
@@ -48,7 +52,7 @@ class PreparedCase:
         if predicted is None and pacing.has_watchdog(self._backend.device):
             raise UnsupportedError("no smaller size ran, so it might outlast a display's watchdog")
         self._fill_host(seed)
-        self.arrays = self._upload()
+        self._upload()
         self.tuning = context.tuner.choose(
             candidates, (workload.source, case), self._race, context.sensors.is_shared
         )
@@ -59,6 +63,7 @@ class PreparedCase:
         shapes = [Array.of(*each) for each in workload.arrays(case)]
         sizes = [shape.bytes for shape in shapes]
         on_host = max(sum(sizes[:-1]), sizes[-1]) if workload.checker_drops_inputs else sum(sizes)
+        self._moves_much = self._backend.limits.is_gpu and sum(sizes) >= LARGE_TRANSFER
         self._context.require_room(shapes, workload.scratch_bytes(case), on_host)
         *self._inputs, self.answer = self._context.host_arrays(
             shapes, overlap_last=workload.checker_drops_inputs
@@ -68,9 +73,16 @@ class PreparedCase:
         workload.prepare(case, *self._inputs)
         self._checker = workload.checker(case, *self._inputs)
 
-    def _upload(self) -> list[DeviceArray]:
+    def _upload(self) -> None:
+        start = time.perf_counter()
         inputs = [self._backend.upload(array) for array in self._inputs]
-        return [*inputs, self._backend.empty(self.answer.shape, self.answer.dtype)]
+        output = self._backend.empty(self.answer.shape, self.answer.dtype)
+        if self._moves_much:
+            # OpenCL allocates at a buffer's first use.
+            self._backend.write(output, np.zeros(1, np.uint8))
+            self._backend.finish()
+        self.arrays: list[DeviceArray] = [*inputs, output]
+        self._upload_seconds = time.perf_counter() - start
 
     def _bind(self, tuning: Tuning) -> Call:
         return self._workload.bind(self._backend, self._case, tuning, *self.arrays)
@@ -149,20 +161,27 @@ class PreparedCase:
         self.launches: list[Launch] = [partial(self._call.launch, parts) for parts in pieces]
 
     def _download(self) -> None:
+        start = time.perf_counter()
         self._backend.read(self.answer, self.arrays[-1])
         self._backend.finish()
+        self._download_seconds = time.perf_counter() - start
 
     def end_to_end(self) -> float:
         """Allocate, upload, compute and download, on the host's clock and with ordinary host memory."""
+        if self._moves_much:
+            # There is time for one sample, whose transfers were already made for the burst and its check.
+            return self._upload_seconds + self._time_call() + self._download_seconds
         samples: list[float] = []
         while len(samples) < END_TO_END_SAMPLES and sum(samples) < END_TO_END_TIME:
             del self.arrays, self.launches, self._call
-            start = time.perf_counter()
-            self.arrays = self._upload()
-            uploading = time.perf_counter() - start
+            self._upload()
             self._rebind()
-            start = time.perf_counter()
-            self.call_once()
+            computing = self._time_call()
             self._download()
-            samples.append(uploading + time.perf_counter() - start)
+            samples.append(self._upload_seconds + computing + self._download_seconds)
         return statistics.median(samples)
+
+    def _time_call(self) -> float:
+        start = time.perf_counter()
+        self.call_once()
+        return time.perf_counter() - start

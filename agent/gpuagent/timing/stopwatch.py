@@ -3,10 +3,11 @@
 import random
 import time
 from importlib.resources import files
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gpuagent.backends import Backend, DeviceArray, Launch
+from gpuagent.backends import Backend, DeviceArray, Kernel, Launch
 from gpuagent.workloads import ceil_div
 
 SOURCE = files(__package__).joinpath("stopwatch.cl").read_text("utf-8")
@@ -40,6 +41,20 @@ def clocks_agree(device: float, host: float) -> bool:
     return SHORTEST_COMMAND < device <= host * 1.05 and host <= device * 1.25 + 2e-3
 
 
+class Instruments(NamedTuple):
+    evict: Kernel
+    hold: Kernel
+    poison: Kernel
+
+    @classmethod
+    def compile(cls, backend: Backend) -> Self:
+        return cls(
+            evict=backend.kernel(SOURCE, "evict", backend.group_size),
+            hold=backend.kernel(SOURCE, "hold", 1),
+            poison=backend.kernel(SOURCE, "poison", backend.group_size),
+        )
+
+
 class Stopwatch:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -54,9 +69,8 @@ class Stopwatch:
         if backend.limits.is_gpu:
             cache_bytes = min(backend.limits.memory // MEMORY_PER_CACHE, MAX_EVICTION)
             self._scratch_bytes = max(1, cache_bytes // MIB) * MIB
-            self._evict = backend.kernel(SOURCE, "evict", self._group_size)
         self._scratch = backend.empty((self._scratch_bytes,), np.uint8)
-        self._hold = backend.kernel(SOURCE, "hold", 1)
+        self._evict, self._hold, self._poison = Instruments.compile(backend)
         self._turn_seconds = self._calibrate()
 
     def _calibrate(self) -> float:
@@ -140,6 +154,5 @@ class Stopwatch:
         if isinstance(array, np.ndarray):
             array.reshape(-1).view(np.uint8).fill(0xFF)
         else:
-            kernel = self._backend.kernel(SOURCE, "poison", self._group_size)
-            kernel(ceil_div(size, 4 * self._group_size), array, np.uint64(size))
+            self._poison(ceil_div(size, 4 * self._group_size), array, np.uint64(size))
             self._backend.finish()

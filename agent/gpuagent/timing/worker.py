@@ -3,6 +3,7 @@
 import os
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -19,9 +20,13 @@ from gpuagent.timing.stopwatch import TimingError
 from gpuagent.workloads.registry import UserFile
 
 
-def serve(channel: Channel, device: LocalDevice, backend: BackendName, state_dir: Path) -> None:
-    prepare_environment(device.facts, state_dir)
-    make_backend = backend_class(backend)
+def serve(channel: Channel, backend: BackendName, state_dir: Path) -> None:
+    """Is told its device, and then answers jobs, and questions in the form of a function of the device."""
+    prepare_environment(state_dir)
+    # A case that needs what failed here will meet the error again, and report it.
+    with suppress(Exception):
+        backend_class(backend).preload()
+    device: LocalDevice = channel.recv()
     versions: dict[str, str] = {}
 
     def pulse(note: object = None) -> None:
@@ -32,13 +37,17 @@ def serve(channel: Channel, device: LocalDevice, backend: BackendName, state_dir
     @cache
     def open_context() -> WorkerContext:
         nonlocal versions
-        opened = make_backend(device.routes[backend], device.facts)
+        opened = backend_class(backend)(device.routes[backend], device.facts)
         versions = opened.versions
         return WorkerContext(opened, Sensors(device), state_dir, pulse)
 
     while True:
-        result = attempt(channel.recv(), open_context)
-        channel.send((result, versions))
+        request = channel.recv()
+        if isinstance(request, Job):
+            result = attempt(request, open_context)
+            channel.send((result, versions))
+        else:
+            channel.send(request(device))
 
 
 def attempt(job: Job, open_context: Callable[[], WorkerContext]) -> Result:

@@ -8,9 +8,10 @@ import numpy as np
 from gpuagent.backends import Backend, DeviceArray, HostArray
 from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
 from gpuagent.workloads.built_in import OWN_KERNELS, MemoryBound, kernel_source
-from gpuagent.workloads.host import map_rows
+from gpuagent.workloads.host import Cores, map_blocks, map_rows
 
 CX = CY = 0.001
+CENTRE = 1 - 2 * CX - 2 * CY
 HeatStep = Callable[[DeviceArray, DeviceArray], object]
 
 
@@ -74,7 +75,7 @@ class Heat(MemoryBound):
                 window = old[first : last + 2]
                 error = (window[:-2, 1:-1] + window[2:, 1:-1]) * CY
                 error += (window[1:-1, :-2] + window[1:-1, 2:]) * CX
-                error += window[1:-1, 1:-1] * (1 - 2 * CX - 2 * CY)
+                error += window[1:-1, 1:-1] * CENTRE
                 error -= new[first + 1 : last + 1, 1:-1]
                 return float(np.abs(error, out=error).max(initial=0))
 
@@ -101,8 +102,9 @@ def _numpy_step(old: HostArray, new: HostArray) -> None:
             out *= CX / CY
             out += flat[start - n : stop - n]
             out += flat[start + n : stop + n]
-            out *= CY
-            out += flat[start:stop] * (1 - 2 * CX - 2 * CY)
+            out *= CY / CENTRE
+            out += flat[start:stop]
+            out *= CENTRE
 
-    map_rows(step, old)
+    map_blocks(step, n, max(1, min(2**21 // old[0].nbytes, ceil_div(n, Cores.count))))
     _zero_edge(new)

@@ -1,18 +1,22 @@
 """Monte Carlo π: N points drawn, tested and counted on the device."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from typing import Literal
 
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
+from gpuagent.system.pool import Pool
 from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
 from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
-from gpuagent.workloads.host import map_blocks
+from gpuagent.workloads.host import Cores
 from gpuagent.workloads.pi_reference import KERNEL_STREAM, MAX_POINTS, NUMPY_STREAM, SEED, expected_hits
 
 GROUP_SIZE = 128
-NUMPY_BATCH = 2**15
+# Points whose arrays stay in a core's cache.
+NUMPY_BATCH = 2**14
 
 
 class Pi(BuiltIn):
@@ -51,22 +55,31 @@ class Pi(BuiltIn):
         )
 
     def _count_with_numpy(self, case: Case) -> list[int]:
-        integer = np.dtype(f"i{case.real.itemsize}")
-        radius_squared = case.real.type(np.iinfo(integer).min) ** 2
-
-        def count(stream: slice) -> int:
-            bits = np.random.SFC64([self.seed, stream.start // NUMPY_STREAM])
-            hits = 0
-            for start in range(stream.start, stream.stop, NUMPY_BATCH):
-                words = min(NUMPY_BATCH, stream.stop - start) * integer.itemsize // 4
-                squares = bits.random_raw(words).view(integer).astype(case.real)
-                squares *= squares
-                hits += int(np.count_nonzero(squares[0::2] + squares[1::2] < radius_squared))
-            return hits
-
-        return map_blocks(count, case.size, NUMPY_STREAM)
+        starts = range(0, case.size, NUMPY_STREAM)
+        share = ceil_div(len(starts), Cores.count)
+        stretches = [starts[first : first + share] for first in range(0, len(starts), share)]
+        counts = Pool.map(partial(_count_streams, case, self.seed), stretches)
+        return list(chain.from_iterable(counts))
 
     def checker(self, case: Case, *inputs: HostArray) -> Checker:
         generator: Literal["kernel", "numpy"] = "kernel" if self.uses_own_kernel(case) else "numpy"
         expected = expected_hits(generator, case.precision, case.size, self.seed)
         return lambda counts: Check("exact hit count", int(counts.sum(dtype=np.uint64)) - expected, 0)
+
+
+def _count_streams(case: Case, seed: int, starts: range) -> list[int]:
+    """The hits of each stream that begins at one of these points."""
+    real, integer = case.real, np.dtype(f"i{case.real.itemsize}")
+    radius_squared = real.type(np.iinfo(integer).min) ** 2
+
+    def count(first: int) -> int:
+        bits = np.random.SFC64([seed, first // NUMPY_STREAM])
+        hits, stop = 0, min(first + NUMPY_STREAM, case.size)
+        for start in range(first, stop, NUMPY_BATCH):
+            words = min(NUMPY_BATCH, stop - start) * integer.itemsize // 4
+            squares = bits.random_raw(words).view(integer).astype(real)
+            squares *= squares
+            hits += int(np.count_nonzero(squares[0::2] + squares[1::2] < radius_squared))
+        return hits
+
+    return [count(first) for first in starts]
