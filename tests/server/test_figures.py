@@ -10,6 +10,7 @@ from msgspec import structs
 
 from gpuboard.figures import Figure, FigureTable, across_devices
 from gpuboard.store import Store, admin, windows
+from tests.findings.labs import daily
 from tests.server.support import CARD, GEMM, contents
 from tests.support.runs import lab_of, make_result, make_run, store_runs
 
@@ -61,6 +62,40 @@ def test_a_flagged_result_stands_in_only_where_there_is_no_clean_one():
     for clean in (run_at(500), run_at(500, "b")):
         figure = card_figure(clean, hot)
         assert (figure.rate, figure.flags) == (pytest.approx(500 * G), ())
+
+
+@pytest.mark.parametrize("flag", ["throttled", "noisy"])
+@pytest.mark.parametrize(("slow_runs", "rate"), [(2, 500), (3, 250), (9, 250)])
+def test_clean_results_give_way_once_most_of_the_last_five_are_flagged(flag, slow_runs, rate):
+    runs = [run_at(500) for _ in range(5)] + [run_at(250, flags=[flag]) for _ in range(slow_runs)]
+    figure = card_figure(*runs)
+    assert (figure.rate, bool(figure.flags)) == (pytest.approx(rate * G), rate < 500)
+
+
+@pytest.mark.parametrize(("days", "rate"), [(20, 100), (40, 50)])
+def test_results_that_the_host_slowed_take_over_only_after_a_month(days, rate):
+    unplugged = [make_result(rate=50 * G, flags=["on_battery"])]
+    assert card_figure(*daily("a", [1] + [unplugged] * days)).rate == pytest.approx(rate * G, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("status", "runs", "kept"), [("failed", 4, True), ("wrong", 5, False), ("skipped", 9, True)]
+)
+def test_five_failures_in_a_row_leave_no_figure(status, runs, kept):
+    assert bool(card_figure(run_at(500), *(run_at(1, status=status) for _ in range(runs)))) == kept
+
+
+def test_a_sustained_rate_goes_when_the_device_changes():
+    sustained = {"duration": 30, "seconds": 2 * 2048**3 / (400 * G)}
+    figure = card_figure(run_at(500, sustained=sustained), *(run_at(250) for _ in range(5)))
+    assert figure.sustained_rate is None
+
+
+def test_a_machines_page_does_not_lead_with_a_sweep_from_better_days(service):
+    sweep = [make_result(size=8192, rate=110 * G)]
+    store_runs(service.store, daily("a", [1, sweep] + [0.5] * 12))
+    assert service.get("/fleet/a")["figures"][0]["figure"]["rate"] == pytest.approx(50 * G, rel=0.01)
+    assert service.get("/fleet/a", size=8192)["history"]["size"] == 8192
 
 
 def test_origins_and_versions_are_never_mixed():
@@ -157,7 +192,7 @@ def sittings(draw):
         size=draw(st.sampled_from([1024, 2048])),
         rate=draw(st.integers(100, 3000)) * G,
         status=draw(st.sampled_from(["ok", "ok", "ok", "wrong"])),
-        flags=draw(st.sampled_from([[], [], ["noisy"], ["contended"]])),
+        flags=draw(st.sampled_from([[], [], ["noisy"], ["contended"], ["on_battery"]])),
         checked=draw(st.sampled_from([True, True, True, False])),
     )
     run = make_run(

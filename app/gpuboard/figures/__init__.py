@@ -3,7 +3,7 @@
 from gpuboard.figures.figure import Figure, Gap, Origin, Series
 from gpuboard.figures.table import FigureTable, across_devices
 from gpuboard.figures.verdicts import COUNTED, DOUBTFUL_FLAGS, Verdict, is_contended, judge
-from gpuboard.figures.window import WINDOW
+from gpuboard.figures.window import WINDOW, still_measured
 
 __all__ = [
     "COUNTED",
@@ -18,4 +18,5 @@ __all__ = [
     "across_devices",
     "is_contended",
     "judge",
+    "still_measured",
 ]

@@ -32,6 +32,9 @@ class Figure(NamedTuple):
     sustained_rate: float | None = None
     sustained_watts: float | None = None
     flags: tuple[str, ...] = ()
+    # When a device's results were measured.
+    first_at: datetime | None = None
+    last_at: datetime | None = None
 
     @property
     def spread(self) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from operator import attrgetter
 from typing import Any
 from weakref import WeakValueDictionary
@@ -20,6 +21,7 @@ _NAMES = tuple(_NUMBERS.names or ())
 _numbers_of = attrgetter(*_NAMES)
 
 _Heading = tuple[Series, str]  # With its unit.
+_Times = tuple[datetime | None, datetime | None]
 
 
 class _Layout:
@@ -36,19 +38,20 @@ _layouts: WeakValueDictionary[tuple[_Heading, ...], _Layout] = WeakValueDictiona
 class FigureTable(Mapping[Series, Figure]):
     """A large lab holds a hundred thousand figures in memory."""
 
-    __slots__ = ("flags", "layout", "numbers")
+    __slots__ = ("flags", "layout", "numbers", "times")
 
     def __init__(self, figures: Mapping[Series, Figure]) -> None:
         ordered = sorted(figures)
         headings = tuple((series, figures[series].unit) for series in ordered)
         self.layout = _layouts.get(headings) or _layouts.setdefault(headings, _Layout(headings))
         self.numbers = np.array([_numbers_of(figures[series]) for series in ordered], dtype=_NUMBERS)
+        self.times = _times([figures[series] for series in ordered])
         self.flags = {row: flags for row, series in enumerate(ordered) if (flags := figures[series].flags)}
 
     def __getitem__(self, series: Series) -> Figure:
         row = self.layout.rows[series]
         _, unit = self.layout.headings[row]
-        return _figure(self.numbers.item(row), unit, self.flags.get(row, ()))
+        return _figure(self.numbers.item(row), unit, self.flags.get(row, ()), self.times[row])
 
     def __contains__(self, series: object) -> bool:
         return series in self.layout.rows
@@ -60,11 +63,21 @@ class FigureTable(Mapping[Series, Figure]):
         return len(self.layout.rows)
 
 
-def _figure(numbers: Sequence[float], unit: str, flags: tuple[str, ...]) -> Figure:
+def _times(figures: Sequence[Figure]) -> list[_Times]:
+    """Most of a device's figures come from the same runs, and share one object."""
+    distinct: dict[_Times, _Times] = {}
+    pairs = ((figure.first_at, figure.last_at) for figure in figures)
+    return [distinct.setdefault(pair, pair) for pair in pairs]
+
+
+def _figure(
+    numbers: Sequence[float], unit: str, flags: tuple[str, ...], times: _Times = (None, None)
+) -> Figure:
+    first_at, last_at = times
     present: dict[str, Any] = {
         name: number for name, number in zip(_NAMES, numbers, strict=True) if not math.isnan(number)
     }
-    return Figure(unit=unit, flags=flags, **present)
+    return Figure(unit=unit, flags=flags, first_at=first_at, last_at=last_at, **present)
 
 
 def across_devices(tables: Sequence[FigureTable]) -> dict[Series, Figure]:

@@ -5,8 +5,9 @@ from typing import Literal
 from gpuagent import report
 from gpuagent.definitions import DIAGNOSTICS
 
-# These slow a result without spoiling it. Such results stand in only where there is no clean one.
-DOUBTFUL_FLAGS = frozenset({"noisy", "throttled", "cpu_busy", "on_battery"})
+# These may have slowed a result, which then counts only for want of clean ones. Some are the host's doing.
+HOST_FLAGS = frozenset({"cpu_busy", "on_battery"})
+DOUBTFUL_FLAGS = HOST_FLAGS | {"noisy", "throttled"}
 
 Verdict = Literal[
     "clean", "flagged", "skipped", "failed", "wrong", "contended", "impossible", "diagnostic", "retracted"

@@ -4,14 +4,20 @@ The records sort by time and then by value, so the order of arrival never matter
 """
 
 import statistics
-from datetime import datetime
+from collections.abc import Mapping
+from datetime import datetime, timedelta
 
 import msgspec
 
-from gpuboard.figures.figure import Figure, Gap
-from gpuboard.figures.verdicts import COUNTED, Verdict
+from gpuboard.figures.figure import Figure, Gap, Series
+from gpuboard.figures.verdicts import COUNTED, HOST_FLAGS, Verdict
 
 WINDOW = 5
+# For this long, what a device showed is worth more than later results that its host slowed.
+_SPOILED_FOR = timedelta(days=30)
+# A sustained rate is seldom measured. It stands until the burst rate has moved by this factor.
+_OTHER_LEVEL = 1.1
+_LEFT_AFTER = timedelta(days=8)  # A weekly full run stays current between quick ones.
 
 
 class _Dated(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
@@ -36,6 +42,7 @@ class BurstReading(_Dated, frozen=True):
 class SustainedReading(_Dated, frozen=True):
     rate: float
     watts: float
+    burst_rate: float
 
 
 class Window(msgspec.Struct, array_like=True):
@@ -44,13 +51,18 @@ class Window(msgspec.Struct, array_like=True):
     latest: Attempt
     bursts: list[BurstReading] = []
     sustained: list[SustainedReading] = []
+    spoiled: list[BurstReading] = []  # The host slowed these, so they are not among the bursts.
+    failures: list[datetime] = []  # Crashes and wrong answers.
+
+    def add(self, burst: BurstReading) -> None:
+        (self.bursts if HOST_FLAGS.isdisjoint(burst.doubts) else self.spoiled).append(burst)
 
     def merge(self, other: "Window") -> None:
         self.latest = max(self.latest, other.latest)
-        bursts = self.bursts + other.bursts
-        clean = [burst for burst in bursts if not burst.doubts]
-        self.bursts = sorted(clean or bursts)[-WINDOW:]
+        self.bursts = sorted(self.bursts + other.bursts)[-WINDOW:]
         self.sustained = sorted(self.sustained + other.sustained)[-WINDOW:]
+        self.spoiled = sorted(self.spoiled + other.spoiled)[-WINDOW:]
+        self.failures = sorted(self.failures + other.failures)[-WINDOW:]
 
     @property
     def gap(self) -> Gap | None:
@@ -60,23 +72,55 @@ class Window(msgspec.Struct, array_like=True):
 
     @property
     def figure(self) -> Figure | None:
-        if not self.bursts:
+        if not (bursts := self._counted()):
             return None
-        unit = self.bursts[-1].unit
-        bursts = [burst for burst in self.bursts if burst.unit == unit]
+        unit = bursts[-1].unit
+        bursts = [burst for burst in bursts if burst.unit == unit]
         rates = [burst.rate for burst in bursts]
+        rate = statistics.median(rates)
+        sustained = [
+            reading
+            for reading in self.sustained
+            if reading.at >= bursts[0].at or 1 / _OTHER_LEVEL < reading.burst_rate / rate < _OTHER_LEVEL
+        ]
         return Figure(
-            rate=statistics.median(rates),
+            rate=rate,
             unit=unit,
             low=min(rates),
             high=max(rates),
             count=len(rates),
             end_to_end_rate=_median([burst.end_to_end_rate for burst in bursts]),
             watts=_median([burst.watts for burst in bursts]),
-            sustained_rate=_median([reading.rate for reading in self.sustained]),
-            sustained_watts=_median([reading.watts for reading in self.sustained]),
+            sustained_rate=_median([reading.rate for reading in sustained]),
+            sustained_watts=_median([reading.watts for reading in sustained]),
             flags=tuple(sorted({flag for burst in bursts for flag in burst.doubts})),
+            first_at=bursts[0].at,
+            last_at=bursts[-1].at,
         )
+
+    def _counted(self) -> list[BurstReading]:
+        """Flagged results are left out while they are the exception."""
+        bursts = self.bursts
+        if not bursts or _all_after([burst.at for burst in self.spoiled], bursts[-1].at + _SPOILED_FOR):
+            bursts = self.spoiled
+        if not bursts or _all_after(self.failures, max(bursts + self.spoiled).at):
+            return []
+        clean = [burst for burst in bursts if not burst.doubts]
+        return clean if 2 * len(clean) >= len(bursts) else bursts
+
+
+def still_measured(figures: Mapping[Series, Figure]) -> dict[Series, Figure]:
+    """Of one device's figures, those that it has not left behind, as it does a sweep or an old version."""
+    full = [
+        (f.first_at, f.last_at) for f in figures.values() if f.count == WINDOW and f.first_at and f.last_at
+    ]
+    cutoff = max((min(first, last - _LEFT_AFTER) for first, last in full), default=None)
+    return {series: f for series, f in figures.items() if not (cutoff and f.last_at and f.last_at < cutoff)}
+
+
+def _all_after(times: list[datetime], moment: datetime) -> bool:
+    """Whether a whole window's worth came later."""
+    return len(times) == WINDOW and times[0] > moment
 
 
 def _median(readings: list[float]) -> float | None:

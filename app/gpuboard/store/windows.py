@@ -39,9 +39,12 @@ def _window(at: datetime, result: StoredResult) -> Window:
     if result.rate and result.unit and result.verdict in COUNTED:
         doubts = tuple(sorted(DOUBTFUL_FLAGS.intersection(result.flags.split())))
         end_to_end_rate, watts = result.end_to_end_rate or 0, result.watts or 0
-        window.bursts.append(BurstReading(at, result.rate, end_to_end_rate, watts, result.unit, doubts))
+        window.add(BurstReading(at, result.rate, end_to_end_rate, watts, result.unit, doubts))
         if result.sustained_rate:
-            window.sustained.append(SustainedReading(at, result.sustained_rate, result.sustained_watts or 0))
+            watts = result.sustained_watts or 0
+            window.sustained.append(SustainedReading(at, result.sustained_rate, watts, result.rate))
+    elif result.verdict in ("failed", "wrong"):
+        window.failures.append(at)
     return window
 
 

@@ -12,6 +12,7 @@ from gpuagent.definitions import BackendName, Precision
 from gpuagent.report import MAX_SIZE
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
+from gpuboard.figures import still_measured
 from gpuboard.findings.twins import against_twins, twins_of
 from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
 from gpuboard.store import Store
@@ -150,12 +151,19 @@ def _upgrades(before: HistoryPoint, after: HistoryPoint) -> list[str]:
 
 
 def _series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
-    """Each task's series, fastest first, and then those without a figure."""
-    rates = {series: figure.rate for series, figure in device.figures.items()}
     groups: dict[Task, list[Series]] = {}
-    for series in sorted({*rates, *device.gaps}, key=lambda series: (-rates.get(series, 0), series)):
+    for series in {*device.figures, *device.gaps}:
         groups.setdefault(Task.of(series), []).append(series)
-    return {task: groups[task] for task in in_order(groups)}
+    return {task: _best_first(device, groups[task]) for task in in_order(groups)}
+
+
+def _best_first(device: DeviceRecord, tried: list[Series]) -> list[Series]:
+    """Those that it still runs, fastest first, then those that it has left, then those without a figure."""
+    figures = {series: device.figures[series] for series in tried if series in device.figures}
+    current = still_measured(figures)
+    return sorted(
+        tried, key=lambda one: (one not in current, -figures[one].rate if one in figures else 0, one)
+    )
 
 
 def _standing(
