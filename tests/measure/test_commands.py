@@ -35,7 +35,8 @@ def test_run_checks_every_workload_on_every_backend_and_sends_nothing(agent, tmp
             for precision in workload.precisions
             for backend in device.routes.keys() & workload.implementations.keys()
         }
-    assert all(word in done.stdout for word in ("GFLOP/s", "samples/s", "1:", "×"))
+    assert all(word in done.stdout for word in ("GFLOP/s", "samples/s", "1:"))
+    assert ("×" in done.stdout) == (len(devices()) > 1)
     assert ("No GPU was found" in done.stderr) == (len(devices()) == 1)
     assert list(agent.home.glob("**/outbox/*.json*")) == []
 
