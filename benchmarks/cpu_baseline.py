@@ -57,7 +57,8 @@ def print_scaling(cpu: LocalDevice, state_dir: Path) -> None:
     on_one, on_all = (measure_on(some, cpu, jobs, state_dir) for some in (cores[:1], cores))
     print("| Workload | Precision | N | One core | All cores | Ratio |\n|---|---|---|---|---|---|")
     for one, every in zip(on_one, on_all, strict=True):
-        assert one.rate and every.rate and one.unit, one.reason or every.reason
+        if not (one.rate and every.rate and one.unit):
+            raise SystemExit(one.reason or every.reason)
         rates = f"{format_rate(one.rate, one.unit)} | {format_rate(every.rate, one.unit)}"
         print(f"| {one.workload} | {one.precision} | {one.size} | {rates} | {every.rate / one.rate:.1f}× |")
 
