@@ -10,6 +10,7 @@ class Exit(IntEnum):
     WRONG = 3
     QUEUED = 4
     INCOMPLETE = 5
+    UNFIT = 6
 
 
 class AgentError(Exception):

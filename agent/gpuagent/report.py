@@ -310,6 +310,17 @@ class Verification(Document):
     node_faults: Faults = Field(default_factory=list, description="Those of no slot, such as a missing card")
     slots: Count = Field(description="How many runs the node's verification has")
 
+    @property
+    def hottest_c(self) -> float | None:
+        readings = (point.temperature_c for load in self.loads for point in load.curve)
+        return max(filter(None, readings), default=None)
+
+    @property
+    def load_watts(self) -> float | None:
+        """The median power under the load that drew most."""
+        powers = ([point.power_watts for point in load.curve if point.power_watts] for load in self.loads)
+        return max((statistics.median(watts) for watts in powers if watts), default=None)
+
 
 class Run(Document):
     """One device's results from one invocation of the agent."""

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from gpuagent.cli import measuring, setup
+from gpuagent.cli import measuring, setup, verifying
 from gpuagent.errors import AgentError, Exit
 from gpuagent.streams import print_in_utf8
 
@@ -25,6 +25,7 @@ for command in (
     measuring.run,
     measuring.submit,
     measuring.check,
+    verifying.verify,
     setup.login,
     setup.outbox,
     setup.doctor,

@@ -18,15 +18,22 @@ from gpuagent.runner.journal import Destination, Journal
 from gpuagent.runner.machine_run import Selection, outcome, run_machine
 from gpuagent.system.terminal import err, out
 
-GRAVEST_FIRST = (Exit.WRONG, Exit.ERROR, Exit.QUEUED, Exit.INCOMPLETE, Exit.DONE)
+GRAVEST_FIRST = (Exit.WRONG, Exit.UNFIT, Exit.ERROR, Exit.QUEUED, Exit.INCOMPLETE, Exit.DONE)
 Keep = Callable[[Run], object]
+Runner = Callable[[AgentSettings, Selection, Suite, Journal, Keep], None]
 
 
 def execute_suite(
-    selection: Selection, suite: Suite, *, send: bool, as_json: bool, output: Path | None
+    selection: Selection,
+    suite: Suite,
+    run: Runner = run_machine,
+    *,
+    send: bool,
+    as_json: bool,
+    output: Path | None,
 ) -> Exit:
     def measure(settings: AgentSettings, journal: Journal, keep: Keep) -> None:
-        run_machine(settings, selection, suite, journal, keep)
+        run(settings, selection, suite, journal, keep)
 
     runs, delivery = execute(measure, show_runs, send=send, as_json=as_json, output=output)
     return gravest(outcome(runs, selection), delivery)

@@ -131,7 +131,7 @@ def submit(
 
 def check(
     minutes: Annotated[
-        float, typer.Option(metavar="M", min=0, max=7 * DAY / 60, help="For each device.")
+        float, typer.Option(metavar="M", min=0, max=7 * DAY / 60, help="For all cards, at once.")
     ] = 1,
     device: DeviceOption = None,
     backend: BackendOption = None,
@@ -147,6 +147,7 @@ def check(
     from gpuagent.home.settings import load_settings
     from gpuagent.runner.integrity_suite import IntegritySuite
     from gpuagent.runner.machine_run import Selection
+    from gpuagent.runner.together import run_together
 
     backends = [name for name in _names(backend or BACKENDS) if name in KERNEL_BACKENDS]
     if not backends:
@@ -157,7 +158,7 @@ def check(
         raise AgentError(f"The check runs in {' and '.join(HEADLINE_PRECISIONS)}.", Exit.USAGE)
     suite = IntegritySuite(minutes * 60, precisions)
     send = bool(load_settings().server)
-    raise typer.Exit(execute_suite(selection, suite, send=send, as_json=as_json, output=output))
+    raise typer.Exit(execute_suite(selection, suite, run_together, send=send, as_json=as_json, output=output))
 
 
 def quarantine(

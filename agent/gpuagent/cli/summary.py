@@ -29,7 +29,7 @@ class Row(NamedTuple):
 def show_runs(runs: Sequence[Run], console: Console) -> None:
     on_cpu = [result for run in runs if run.device.kind == "cpu" for result in run.results if result.rate]
     for run in runs:
-        console.print(f"\n{', '.join([run.device.name, *main_facts(run.device)])}", style="bold")
+        console.print(f"\n{', '.join([run.device.title, *main_facts(run.device)])}", style="bold")
         if run.device.unreachable:
             console.print(f"UNREACHABLE: {run.device.unreachable}", style="bold red")
         rated = [result for result in run.results if result.rate and result.workload not in DIAGNOSTICS]

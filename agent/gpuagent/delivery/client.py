@@ -9,15 +9,16 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import httpx2
 import tenacity
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
+from gpuagent.baselines import Model
 from gpuagent.delivery.exchange import Answer, exchange
 from gpuagent.errors import AgentError
-from gpuagent.report import CLOCK_HEADER, Receipt, Run
+from gpuagent.report import CLOCK_HEADER, Baseline, Receipt, Run
 from gpuagent.system.terminal import one_line
 
 ATTEMPTS = 4
@@ -91,6 +92,10 @@ class Client(contextlib.AbstractContextManager["Client"]):
         if grant.scope == "read":
             raise AgentError(f"The token {one_line(grant.name)} can only read. {self._log_in}.")
         return grant
+
+    def baseline(self, model: Model) -> Baseline:
+        query = urlencode({name: value for name, value in model._asdict().items() if value})
+        return self._ask("GET", f"baseline?{query}", Baseline)
 
     def post(self, run: Run, *, measured_here: bool, retry: bool = True) -> Receipt:
         retrying = tenacity.Retrying(

@@ -114,6 +114,6 @@ class _Delivery:
 
 
 def _show(run: Run, receipt: Receipt) -> None:
-    err.print(f"Sent {run.device.name}: {one_line(receipt.url or str(receipt.id))}", style="green")
+    err.print(f"Sent {run.device.title}: {one_line(receipt.url or str(receipt.id))}", style="green")
     if receipt.standing:
         err.print(f"  {one_line(receipt.standing)}")

@@ -1,7 +1,10 @@
 """Holds a load, and records how the rate and the card's state move."""
 
+import math
 import statistics
 import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from gpuagent.devices.plausible import plausible
@@ -23,24 +26,47 @@ class EnergyReading(NamedTuple):
 
 
 def sustain(context: WorkerContext, prepared: PreparedCase, duration: float) -> Sustained:
-    repeats = (
-        max(1, min(BATCH_CALLS, int(BATCH_TIME / prepared.sample()))) if len(prepared.launches) == 1 else 1
-    )
-    step = max(SHORTEST_POINT, duration / CURVE_POINTS)
-    start = time.perf_counter()
     curve: list[CurvePoint] = []
     energy: list[EnergyReading] = []
-    while (elapsed := time.perf_counter() - start) < duration or not curve:
-        samples = [_batch(context, prepared, repeats)]
-        while time.perf_counter() - start < min(elapsed + step, duration):
-            samples.append(_batch(context, prepared, repeats))
-        energy.append(EnergyReading(time.perf_counter() - start, context.sensors.joules()))
+    for point in hold(context, partial(_batch, context, prepared, calls_a_batch(prepared)), duration):
+        curve.append(point)
+        energy.append(EnergyReading(point.at, context.sensors.joules()))
+    seconds = settled_seconds(curve)
+    watts = _mean_power(energy[max(0, len(energy) // 2 - 1) :])
+    return Sustained(duration=curve[-1].at, seconds=seconds, joules=watts and watts * seconds, curve=curve)
+
+
+def calls_a_batch(prepared: PreparedCase) -> int:
+    """Enough to keep the device busy, and few enough for a display's watchdog."""
+    if len(prepared.launches) > 1:
+        return 1
+    return max(1, min(BATCH_CALLS, int(BATCH_TIME / prepared.sample())))
+
+
+def hold(
+    context: WorkerContext,
+    batch: Callable[[], float],
+    duration: float,
+    must_stop: Callable[[], bool] = lambda: False,
+) -> Iterator[CurvePoint]:
+    """Repeats `batch`, which gives its time per call, and yields at least one point."""
+    step = max(SHORTEST_POINT, duration / CURVE_POINTS)
+    start, elapsed = time.perf_counter(), 0.0
+    while True:
+        samples = [batch()]
+        while time.perf_counter() - start < min(elapsed + step, duration) and not must_stop():
+            samples.append(batch())
+        elapsed = time.perf_counter() - start
         state = context.sensors.read()
         readings = state.model_dump() if state else {}
-        curve.append(CurvePoint(at=round(energy[-1].at, 3), seconds=statistics.fmean(samples), **readings))
-    seconds = statistics.median(point.seconds for point in curve[len(curve) // 2 :])
-    watts = _mean_power(energy[max(0, len(energy) // 2 - 1) :])
-    return Sustained(duration=energy[-1].at, seconds=seconds, joules=watts and watts * seconds, curve=curve)
+        yield CurvePoint(at=math.ceil(elapsed * 1000) / 1000, seconds=statistics.fmean(samples), **readings)
+        if elapsed >= duration or must_stop():
+            return
+
+
+def settled_seconds(curve: Sequence[CurvePoint]) -> float:
+    """Over the second half, when the card has met its power limit and warmed up."""
+    return statistics.median(point.seconds for point in curve[len(curve) // 2 :])
 
 
 def _batch(context: WorkerContext, prepared: PreparedCase, repeats: int) -> float:

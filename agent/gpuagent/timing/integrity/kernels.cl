@@ -48,10 +48,22 @@ __kernel void copy_checked(__global const vector *restrict from, __global vector
         if (bits_of(AT(v, e)) != pattern(origin, id * WIDTH + e)) record(log, tag, id * WIDTH + e, bits_of(AT(v, e)));
 }
 
+typedef union {
+    vector whole;
+    ELEMENT elements[16 / sizeof(ELEMENT)];
+} piece;
+
 // Also poisons `actual`, so that the next product has to write all of it again.
-__kernel void compare(__global word *restrict actual, __global const word *restrict expected, __global ulong *log) {
-    const uint id = get_global_id(0);
-    const word seen = actual[id];
-    if (seen != expected[id]) record(log, 0, id, seen);
-    actual[id] = ~(word)0;
+__kernel void compare(__global vector *restrict actual, __global const vector *restrict expected,
+                      __global ulong *log) {
+    const uint id = get_global_id(0), count = 16 / sizeof(ELEMENT);
+    piece seen, right, poison;
+    seen.whole = actual[id];
+    right.whole = expected[id];
+#pragma unroll
+    for (uint e = 0; e < count; e++) {
+        if (seen.elements[e] != right.elements[e]) record(log, 0, id * count + e, seen.elements[e]);
+        poison.elements[e] = ~(ELEMENT)0;
+    }
+    actual[id] = poison.whole;
 }

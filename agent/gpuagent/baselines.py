@@ -1,0 +1,43 @@
+"""Pools verifications into a baseline: a file's or a node's in the agent, and a lab's in the server."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+from gpuagent.report import Device, LoadRate, Verification
+
+TRANSFERS, MEMORY, ARITHMETIC = "transfers", "memory", "arithmetic"
+
+
+class Model(NamedTuple):
+    """Cards that are alike in all this should be alike in speed. One name can cover different chips."""
+
+    name: str
+    sm_count: int | None = None
+    partition: str | None = None
+
+    @classmethod
+    def of(cls, device: Device) -> Self:
+        # Drivers add and drop the maker's name.
+        return cls(device.name.removeprefix("NVIDIA "), device.sm_count, device.partition)
+
+
+def is_exemplary(verification: Verification) -> bool:
+    """A narrow link or a pending reset fails a card, and takes nothing from its other rates."""
+    return verification.verdict != "untested" and all(
+        fault.kind in ("link", "health") for fault in verification.faults
+    )
+
+
+def pooled(samples: Iterable[Sequence[LoadRate]]) -> list[LoadRate]:
+    """Each load's median rate, or the higher of the middle two. Different setups are never mixed."""
+    rates = defaultdict(list)
+    for loads in samples:
+        for load in loads:
+            if load.rate:
+                rates[load.name, load.setup, load.unit].append(load.rate)
+    return [
+        LoadRate(name=name, setup=setup, unit=unit, rate=statistics.median_high(own))
+        for (name, setup, unit), own in rates.items()
+    ]
