@@ -12,7 +12,7 @@ import pytest
 from gpuagent.backends import KernelError
 from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.timing import stopwatch
-from gpuagent.timing.integrity.phases import Comparer
+from gpuagent.timing.integrity.comparer import Comparer
 from gpuagent.workloads import Case
 from gpuagent.workloads.registry import BUILT_IN
 from tests.measure.simulated import GT_720, Clock, SimulatedCard
@@ -60,7 +60,7 @@ def test_every_shared_kernel_compiles(card, precision):
         workload, case = BUILT_IN[name], Case(precision, size, "cuda")
         [tuning] = workload.candidates(card, case)
         workload.bind(card, case, tuning, *(card.empty(*array) for array in workload.arrays(case)))
-    Comparer(card, Case(precision, 1, "cuda")).kernel("compare")
+    Comparer(card, case.real).kernel("compare")
     card.kernel(stopwatch.SOURCE, "evict", card.group_size)
     assert card.compiled == ["count_hits", "diffuse", "diffuse", "copy", "compare", "evict"]
 

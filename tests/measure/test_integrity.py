@@ -6,52 +6,45 @@ import random
 import numpy as np
 import pytest
 
-from gpuagent.definitions import HEADLINE_PRECISIONS, ResultKey
-from gpuagent.timing.integrity import phases
+from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, ResultKey
+from gpuagent.timing.integrity import comparer, phases, products, ring
 from gpuagent.timing.integrity.diagnosis import MatrixPosition, Mismatch, diagnose
-from gpuagent.timing.prepared_case import PreparedCase
 
 BAD_ROWS = [2, 3, 14, 15, 18, 19, 30, 31]
-BUFFER = phases.MIB
-COPIES_A_PASS = phases.FEWEST_BUFFERS - 1
+BUFFER = ring.MIB
+COPIES_A_PASS = ring.FEWEST_BUFFERS - 1
 
 
 @pytest.fixture
-def small_context(kernel_context, monkeypatch):
-    monkeypatch.setattr(kernel_context, "device_room", lambda: phases.FEWEST_BUFFERS * BUFFER)
-    return kernel_context
+def small_context(context, monkeypatch):
+    monkeypatch.setattr(context, "device_room", lambda: ring.FEWEST_BUFFERS * BUFFER)
+    return context
+
+
+def comparer_class(context):
+    return comparer.Comparer if context.backend.runs_kernels else comparer.HostComparer
 
 
 def corrupt(backend, array, shape, precision, fault):
-    words = backend.download(array, shape, np.uint64 if precision == "fp64" else np.uint32)
-    fault(words)
-    backend.write(array, words)
+    real = np.dtype(PRECISIONS[precision].numpy_type)
+    values = backend.download(array, shape, real)
+    fault(values.view(f"u{real.itemsize}"))
+    backend.write(array, values)
     backend.finish()
 
 
 def copy_phase(context, monkeypatch, precision, fault=None, in_pass=0, duration=60):
     """`fault` strikes what the third copy of a pass has just written; without one, that copy is lost."""
-    backend, copies, real_kernel = context.backend, itertools.count(), phases.Comparer.kernel
+    backend, copies, real_copy = context.backend, itertools.count(), comparer_class(context).copy_checked
 
-    def faulty_kernel(self, name):
-        kernel = real_kernel(self, name)
+    def faulty_copy(self, source, target, length, *rest):
+        strikes = next(copies) == (in_pass - 1) * COPIES_A_PASS + 2
+        if fault or not strikes:
+            real_copy(self, source, target, length, *rest)
+        if fault and strikes:
+            corrupt(backend, target, (length,), precision, lambda words: fault(words.reshape(-1, 256)))
 
-        def copy(groups, source, target, *rest):
-            strikes = next(copies) == (in_pass - 1) * COPIES_A_PASS + 2
-            if fault or not strikes:
-                kernel(groups, source, target, *rest)
-            if fault and strikes:
-                corrupt(
-                    backend,
-                    target,
-                    (BUFFER // 256 // (8 if precision == "fp64" else 4), 256),
-                    precision,
-                    fault,
-                )
-
-        return copy if name == "copy_checked" else kernel
-
-    monkeypatch.setattr(phases.Comparer, "kernel", faulty_kernel)
+    monkeypatch.setattr(comparer_class(context), "copy_checked", faulty_copy)
     key = ResultKey("check-copy", 1, precision, 256, backend.name, "gpuagent")
     return phases.CopyPhase(key, "copy", 0, duration).run(context)
 
@@ -65,7 +58,7 @@ def misplace(words):
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
 def test_healthy_copies_pass(small_context, monkeypatch, precision):
     result = copy_phase(small_context, monkeypatch, precision, duration=0.1)
-    assert (result.status, result.work, result.check.error) == ("ok", COPIES_A_PASS * BUFFER, 0)
+    assert (result.status, result.work, result.check.error) == ("ok", 2 * COPIES_A_PASS * BUFFER, 0)
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
@@ -107,23 +100,51 @@ def test_a_lost_copy_is_found(small_context, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", HEADLINE_PRECISIONS)
-def test_a_product_that_differs_by_one_bit_is_found(kernel_context, monkeypatch, precision):
-    calls, real_call = itertools.count(), PreparedCase.call_once
+def test_a_product_that_differs_by_one_bit_is_found(context, monkeypatch, precision):
+    calls, real_compare = itertools.count(), comparer_class(context).compare
 
     def flip(words):
         words[9, 4] ^= words.dtype.type(1)
 
-    def faulty_call(prepared):
-        real_call(prepared)
+    def faulty_compare(self, actual, *rest):
         if next(calls) == 5:
-            corrupt(kernel_context.backend, prepared.arrays[-1], (64, 64), precision, flip)
+            corrupt(context.backend, actual, (64, 64), precision, flip)
+        real_compare(self, actual, *rest)
 
-    key = ResultKey("check-gemm", 1, precision, 64, kernel_context.backend.name, "any")
-    assert phases.GemmPhase(key, "gemm", 0, 0.02).run(kernel_context).status == "ok"
-    monkeypatch.setattr(PreparedCase, "call_once", faulty_call)
-    reason = phases.GemmPhase(key, "gemm", 0, 60).run(kernel_context).reason
+    key = ResultKey("check-gemm", 1, precision, 64, context.backend.name, "any")
+    assert phases.GemmPhase(key, "gemm", 0, 0.02).run(context).status == "ok"
+    monkeypatch.setattr(products, "calls_a_batch", lambda _: 1)
+    monkeypatch.setattr(comparer_class(context), "compare", faulty_compare)
+    reason = phases.GemmPhase(key, "gemm", 0, 60).run(context).reason
     assert reason.startswith("Pass 5: 1 wrong element. At matrix 0 [9, 4]")
     assert "bit 0 flipped" in reason
+
+
+def test_a_16_bit_element_is_found_in_its_place_and_then_poisoned(kernel_context):
+    backend, right = kernel_context.backend, np.arange(4096, dtype=np.uint16)
+    actual = backend.upload(np.where(right == 1001, 77, right).astype(np.uint16))
+    halves = comparer.Comparer(backend, right.dtype)
+    halves.compare(actual, backend.upload(right), len(right))
+    assert halves.mismatches() == (1, [comparer.LoggedMismatch(0, 1001, 77)])
+    assert set(backend.download(actual, right.shape, right.dtype).tolist()) == {0xFFFF}
+
+
+@pytest.mark.parametrize("lost", ["read", "write"])
+def test_a_lost_transfer_is_found(kernel_context, monkeypatch, lost):
+    backend, transfers = kernel_context.backend, itertools.count()
+    real_transfer = getattr(backend, lost)
+
+    def faulty_transfer(target, source):
+        is_pattern = BUFFER in (getattr(source, "nbytes", 0), getattr(target, "nbytes", 0))
+        if not is_pattern or next(transfers) != COPIES_A_PASS + 3:
+            real_transfer(target, source)
+
+    monkeypatch.setattr(ring, "LINK_MEMORY", ring.FEWEST_BUFFERS * BUFFER)
+    key = ResultKey("check-copy", 1, "fp32", 256, backend.name, "driver")
+    assert phases.LinkPhase(key, "copy", 0, 0.02).run(kernel_context).status == "ok"
+    monkeypatch.setattr(backend, lost, faulty_transfer)
+    result = phases.LinkPhase(key, "copy", 0, 60).run(kernel_context)
+    assert (result.status, result.check.error) == ("wrong", BUFFER // 4)
 
 
 def test_no_pattern_is_seen_in_random_places():

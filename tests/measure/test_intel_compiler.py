@@ -9,7 +9,7 @@ import pytest
 
 from gpuagent.backends.opencl import OpenCl
 from gpuagent.timing import stopwatch
-from gpuagent.timing.integrity.phases import Comparer
+from gpuagent.timing.integrity.comparer import Comparer
 from gpuagent.workloads import Case
 from gpuagent.workloads.registry import BUILT_IN, UserFile, load
 
@@ -39,7 +39,7 @@ def ask_for_every_kernel(backend, precision, example):
             for tuning in workload.candidates(backend, case):
                 workload.bind(backend, case, tuning, *arrays)
             backend.end_case()
-    Comparer(backend, Case(precision, 1, "opencl")).kernel("compare")
+    Comparer(backend, Case(precision, 1, "opencl").real).kernel("compare")
     backend.kernel(stopwatch.SOURCE, "evict", backend.group_size)
     backend.kernel(stopwatch.SOURCE, "hold", 1)
 

@@ -15,7 +15,7 @@ from gpuagent.devices.telemetry import Sensors
 from gpuagent.report import Device
 from gpuagent.timing import stopwatch
 from gpuagent.timing.context import WorkerContext
-from gpuagent.timing.integrity import phases
+from gpuagent.timing.integrity.comparer import Comparer
 from gpuagent.workloads import Case
 from gpuagent.workloads.fft_plan import FftPlan, plans
 from gpuagent.workloads.gemm import CPU_TILES, GPU_TILES
@@ -49,13 +49,13 @@ def attempts(limits, precision):
 
 def run_diagnostics(context, precision):
     backend, case = context.backend, Case(precision, 1, "opencl")
-    comparer = phases.Comparer(backend, case)
-    first, second = (backend.empty((16 * comparer.group_size,), np.uint8) for _ in range(2))
-    comparer.kernel("fill")(1, first, np.uint64(7))
-    comparer.kernel("copy_checked")(1, first, second, np.uint64(7), np.uint32(0), comparer.log)
-    comparer.kernel("compare")(1, second, first, comparer.log)
+    comparer, length = Comparer(backend, case.real), 16 * backend.group_size // case.real.itemsize
+    first, second = (backend.empty((length,), case.real) for _ in range(2))
+    comparer.fill(first, length, origin=7)
+    comparer.copy_checked(first, second, length, origin=7, tag=0)
+    comparer.compare(second, first, length)
     assert comparer.mismatches() == (0, [])
-    backend.kernel(stopwatch.SOURCE, "evict", comparer.group_size)(1, first)
+    backend.kernel(stopwatch.SOURCE, "evict", backend.group_size)(1, first)
     backend.kernel(stopwatch.SOURCE, "hold", 1)(1, first, np.uint32(3))
     backend.finish()
 

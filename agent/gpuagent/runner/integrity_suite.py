@@ -21,10 +21,12 @@ GEMM_SIZES = (512, 1024, 2048)
 LONGEST_PRODUCT = 0.05
 LOAD_SHARES = {TRANSFERS: 0.1, MEMORY: 0.2, ARITHMETIC: 0.7}
 DRIVER = "driver"
-# SMs or cores, from which a device needs a larger product to be kept busy.
+PRODUCT_SIZES = {"gpu": 2048, "cpu": 1024}
+# SMs or cores, from which a device needs a product of twice the size to be kept busy.
 LARGE_DEVICE = 16
 # Every card with tensor cores has it.
 TENSOR_PRECISION = "fp16"
+TENSOR_SIZE = 8192
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,11 @@ class VerificationSuite:
 def _heaviest_products(device: Device, backend: BackendName, execute: Execute) -> list[tuple[SizeSweep, int]]:
     """The first that runs is used. They follow from the model and from no timing, so twins do the same."""
     is_large = (device.sm_count or 0) >= LARGE_DEVICE
-    size = (2048 if device.kind == "gpu" else 1024) * (2 if is_large else 1)
+    size = PRODUCT_SIZES[device.kind] * (2 if is_large else 1)
     products = [(SizeSweep(describe_workload("gemm"), SINGLE, backend, execute), size)]
     if backend == "cuda" and TENSOR_PRECISION in tensor_precisions(device):
         products.insert(
-            0, (SizeSweep(describe_workload(TENSOR_GEMM), TENSOR_PRECISION, backend, execute), 8192)
+            0, (SizeSweep(describe_workload(TENSOR_GEMM), TENSOR_PRECISION, backend, execute), TENSOR_SIZE)
         )
     return products
 

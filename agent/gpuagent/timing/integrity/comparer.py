@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuagent.backends import Backend, DeviceArray, HostArray
+from gpuagent.backends import Backend, DeviceArray, HostArray, Kernel
 from gpuagent.definitions import DOUBLE, SINGLE
 from gpuagent.workloads.host import BLOCK_ELEMENTS, map_blocks
 
@@ -42,11 +42,14 @@ class Comparer:
     def compare(self, actual: DeviceArray, expected: DeviceArray, length: int) -> None:
         self._launch("compare", length, actual, expected, self._log)
 
-    def _launch(self, name: str, length: int, *arguments: object) -> None:
+    def kernel(self, name: str) -> Kernel:
         size, group_size = self._element_bytes, self._backend.group_size
         defines = {"MIXER": hex(MIXER), "LOG_LENGTH": LOG_LENGTH, "ELEMENT": _UNSIGNED[size]}
-        kernel = self._backend.kernel(SOURCE, name, group_size, DOUBLE if size == 8 else SINGLE, **defines)
-        kernel(length * size // BYTES_A_THREAD // group_size, *arguments)
+        return self._backend.kernel(SOURCE, name, group_size, DOUBLE if size == 8 else SINGLE, **defines)
+
+    def _launch(self, name: str, length: int, *arguments: object) -> None:
+        threads = length * self._element_bytes // BYTES_A_THREAD
+        self.kernel(name)(threads // self._backend.group_size, *arguments)
 
     def mismatches(self) -> tuple[int, list[LoggedMismatch]]:
         """How many there have been, and the first of them."""
