@@ -7,7 +7,9 @@ from gpuagent.cli import app
 from tests.agent.support import ROOT, SCRIPTS, execute
 
 MANUAL = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-AGENT_MANUAL = "".join((ROOT / "docs" / page).read_text() for page in ("agent.md", "measuring.md"))
+AGENT_MANUAL = "".join(
+    (ROOT / "docs" / page).read_text() for page in ("agent.md", "measuring.md", "verify.md")
+)
 PROGRAM = typer.main.get_command(app)
 
 

@@ -59,7 +59,7 @@ class NodeCard(LocalDevice):
     nvml: dict = field(default_factory=dict)
     xids: tuple = ()
     slowness: float = 1
-    flips_a_bit: bool = False
+    errs: bool = False
     hangs: bool = False
 
     def __setstate__(self, state):
@@ -84,7 +84,7 @@ class NodeCard(LocalDevice):
             compare(kernels, actual, *rest)
 
         Stopwatch.time_queue = steady_time
-        if self.flips_a_bit:
+        if self.errs:
             comparer.Comparer.compare = faulty_compare
         if self.hangs:
             turn, turns = products.Products.turn, itertools.count()

@@ -29,13 +29,13 @@ class CompilingCard(SimulatedCard):
         folder = distribution("nvidia-cuda-nvrtc-cu11").locate_file("nvidia/cuda_nvrtc/lib")
         ctypes.CDLL(folder / "libnvrtc-builtins.so.11.8")
         self._nvrtc = ctypes.CDLL(folder / "libnvrtc.so.11.2")
-        self.compiled = []
+        self.built = []
 
     def _compile(self, source, name, group_size):
         # This compiler leaves its thread in an ASCII locale, which setlocale does not undo.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(self._build, source).result()
-        self.compiled.append(name)
+        self.built.append(name)
         return super()._compile(source, name, group_size)
 
     def _build(self, source):
@@ -62,7 +62,7 @@ def test_every_shared_kernel_compiles(card, precision):
         workload.bind(card, case, tuning, *(card.empty(*array) for array in workload.arrays(case)))
     Comparer(card, case.real).kernel("compare")
     card.kernel(stopwatch.SOURCE, "evict", card.group_size)
-    assert card.compiled == ["count_hits", "diffuse", "diffuse", "copy", "compare", "evict"]
+    assert card.built == ["count_hits", "diffuse", "diffuse", "copy", "compare", "evict"]
 
 
 def test_a_broken_kernel_is_reported_with_its_own_line(card):

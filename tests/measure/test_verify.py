@@ -41,7 +41,7 @@ def kinds(run):
 def test_each_card_of_a_node_gets_its_own_verdict(node, agent, monkeypatch):
     monkeypatch.setattr(supervisor, "PATIENCE_UNDER_LOAD", 6)
     ailing = {"CurrentClocksThrottleReasons": 0x44, "CurrPcieLinkWidth": 8}
-    faults = [{}, {"flips_a_bit": True}, {"hangs": True}, {"slowness": 1.2, "nvml": ailing, "xids": (79, 13)}]
+    faults = [{}, {"errs": True}, {"hangs": True}, {"slowness": 1.2, "nvml": ailing, "xids": (79, 13)}]
     done, runs = node(faults, "verify", "--minutes", "0.01", "--expect-gpus", "5")
     sound, wrong, hung, ill = runs
     assert done.exit_code == 3

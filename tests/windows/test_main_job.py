@@ -74,6 +74,15 @@ def test_run_measures_through_numpy_and_opencl():
     assert results(run) == {(name, backend, "ok") for name in workloads for backend in ("cpu", "opencl")}
 
 
+def test_verify_loads_the_cpu_through_numpy_and_opencl():
+    for backend in ("cpu", "opencl"):
+        run = json.loads(
+            execute("gpuagent", "verify", *CPU, "--backend", backend, "--minutes", "0", "--json")
+        )
+        assert results(run) == {("check-copy", backend, "ok"), ("check-gemm", backend, "ok")}
+        assert run["verification"]["verdict"] == "pass"
+
+
 def test_a_lab_submits_backs_up_and_restores(home):
     with serving() as (server, url):
         assert str(home) in server.output

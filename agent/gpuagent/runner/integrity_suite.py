@@ -13,8 +13,6 @@ from gpuagent.runner.workload_info import describe_workload
 from gpuagent.timing.integrity.phases import CopyPhase, GemmPhase, LinkPhase
 from gpuagent.timing.integrity.ring import SIDE
 from gpuagent.timing.jobs import Execute
-from gpuagent.workloads.registry import TENSOR_GEMM
-from gpuagent.workloads.tensor_cores import tensor_precisions
 
 COPY, GEMM = "check-copy", "check-gemm"
 GEMM_SIZES = (512, 1024, 2048)
@@ -24,9 +22,6 @@ DRIVER = "driver"
 PRODUCT_SIZES = {"gpu": 2048, "cpu": 1024}
 # SMs or cores, from which a device needs a product of twice the size to be kept busy.
 LARGE_DEVICE = 16
-# Every card with tensor cores has it.
-TENSOR_PRECISION = "fp16"
-TENSOR_SIZE = 8192
 
 
 @dataclass(frozen=True)
@@ -60,10 +55,9 @@ class VerificationSuite:
     def results(
         self, device: Device, backend: BackendName, execute: Execute, share: float = 1
     ) -> Iterator[Result]:
-        rings = [(MEMORY, CopyPhase, OWN_KERNEL)]
-        if device.kind == "gpu":
-            rings.insert(0, (TRANSFERS, LinkPhase, DRIVER))
-        for load, phase, implementation in rings:
+        for load, phase, implementation in ((TRANSFERS, LinkPhase, DRIVER), (MEMORY, CopyPhase, OWN_KERNEL)):
+            if load == TRANSFERS and device.kind == "cpu":
+                continue
             key = ResultKey(COPY, 1, SINGLE, SIDE, backend, implementation)
             yield (result := execute(phase(key, "copy", 0, *self._timetable(load))))
             if result.status == "failed":
@@ -86,12 +80,7 @@ def _heaviest_products(device: Device, backend: BackendName, execute: Execute) -
     """The first that runs is used. They follow from the model and from no timing, so twins do the same."""
     is_large = (device.sm_count or 0) >= LARGE_DEVICE
     size = PRODUCT_SIZES[device.kind] * (2 if is_large else 1)
-    products = [(SizeSweep(describe_workload("gemm"), SINGLE, backend, execute), size)]
-    if backend == "cuda" and TENSOR_PRECISION in tensor_precisions(device):
-        products.insert(
-            0, (SizeSweep(describe_workload(TENSOR_GEMM), TENSOR_PRECISION, backend, execute), TENSOR_SIZE)
-        )
-    return products
+    return [(SizeSweep(describe_workload("gemm"), SINGLE, backend, execute), size)]
 
 
 def load_name(key: ResultKey) -> str:

@@ -67,12 +67,12 @@ def verify_node(
         try:
             load_together(lanes, VerificationSuite(seconds))
         except BaseException:
-            for run in filter(None, map(Lane.report, lanes)):
-                keep(run)
+            for unjudged in filter(None, map(Lane.report, lanes)):
+                keep(unjudged)
             raise
         slots = [tested_slot(run, lane.curves, criteria) for lane in lanes if (run := lane.report())]
-        for run in judge(slots, criteria, server):
-            keep(run)
+        for judged in judge(slots, criteria, server):
+            keep(judged)
 
 
 def _one_backend_each(assignments: Sequence[Assignment]) -> Iterator[Assignment]:

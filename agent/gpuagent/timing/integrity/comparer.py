@@ -69,7 +69,8 @@ class HostComparer:
         self._log: list[LoggedMismatch] = []
 
     def _words(self, array: HostArray) -> HostArray:
-        return array.reshape(-1).view(self._word)
+        words: HostArray = array.reshape(-1).view(self._word)
+        return words
 
     def _pattern(self, origin: int, block: slice) -> HostArray:
         first = (origin + block.start) * MIXER % 256**self._word.itemsize

@@ -31,8 +31,12 @@ class Products:
         """Comparisons are queued between a batch's products, so that the card never waits for the host."""
         launches, time_queue = self._prepared.launches, self._stopwatch.time_queue
         if self._calls > 1:
-            return time_queue(lambda: (launches[0](), self._compare()), self._calls) / self._calls
+            return time_queue(self._multiply_and_compare, self._calls) / self._calls
         return sum(time_queue(launch) for launch in launches) + time_queue(self._compare)
+
+    def _multiply_and_compare(self) -> None:
+        self._prepared.launches[0]()
+        self._compare()
 
     def _compare(self) -> None:
         self._comparer.compare(self._prepared.arrays[-1], self._first, self._expected.size)

@@ -1,6 +1,7 @@
 """Patterns that go round the device's memory, or round its link to the host."""
 
 from collections import deque
+from collections.abc import Iterable
 from functools import partial
 
 from gpuagent.backends import DeviceArray, UnsupportedError
@@ -69,12 +70,13 @@ class Ring:
         """Afterwards the spare is first again, followed by the patterns in their order."""
         patterns = range(self._patterns)
         if self._drains:
-            return sum(self._stopwatch.time_queue(partial(self._advance, pattern)) for pattern in patterns)
-        return self._stopwatch.time_queue(lambda: [self._advance(pattern) for pattern in patterns])
+            return sum(self._stopwatch.time_queue(partial(self._advance, [pattern])) for pattern in patterns)
+        return self._stopwatch.time_queue(partial(self._advance, patterns))
 
-    def _advance(self, pattern: int) -> None:
-        self._move(pattern, source=self._buffers[1], spare=self._buffers[0])
-        self._buffers.rotate(-1)
+    def _advance(self, patterns: Iterable[int]) -> None:
+        for pattern in patterns:
+            self._move(pattern, source=self._buffers[1], spare=self._buffers[0])
+            self._buffers.rotate(-1)
 
     def _move(self, pattern: int, source: DeviceArray, spare: DeviceArray) -> None:
         self._comparer.copy_checked(source, spare, self._length, self._origin(pattern), pattern)
