@@ -34,7 +34,7 @@ def verify(
     as_json: JsonOption = False,
     output: OutputOption = None,
 ) -> None:
-    """Load all cards at once, and say if the node is fit for service.
+    """Load all cards, and say if the node is fit for service.
 
     Exits 0 for a pass, 3 for a wrong answer, 5 if a card could not be tested, and 6 if one is slow,
     unhealthy or missing. Submits the result if a server is set.
