@@ -89,6 +89,13 @@ def test_after_a_swap_each_machine_keeps_its_own_history(service):
     assert "last seen in b" in service.get("/fleet/a", device=finding["devices"][0])["summary"]
 
 
+def test_a_step_at_a_move_is_put_down_to_the_move(service):
+    runs = card(X, "a", 5, until=4, os="Debian") + card(X, "b", 4, speed=0.8, os="Ubuntu", driver="590")
+    summary = only(found(service, runs), "change")["summary"]
+    assert "since it moved from a to b," in summary
+    assert "Ubuntu" not in summary
+
+
 def test_a_schedule_belongs_to_the_machine(service):
     to_the_bench = card(X, "a", 8, until=12) + card(X, "bench", 1, until=11)
     assert only(found(service, to_the_bench, card(Y, "a", 2, until=10)), "silent")["summary"].startswith(

@@ -1,6 +1,6 @@
 """Wrong answers, failing devices and silent machines."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -81,6 +81,19 @@ def test_an_upgrade_that_breaks_many_machines_is_one_finding(service):
 )
 def test_what_is_not_failing(service, history):
     assert found(service, daily("a", history)) == []
+
+
+def test_a_case_goes_on_failing_long_after_it_last_ran(service):
+    runs = daily("a", [GOOD] + [CRASH] * 100, driver=["1"] + ["2"] * 5 + ["3"] * 95)
+    finding = only(found(service, runs), "failing")
+    assert datetime.fromisoformat(finding["since"]) == datetime.fromisoformat(runs[1]["started_at"])
+    assert "from 1 to 2" in finding["summary"]
+
+
+def test_a_card_that_has_never_run_anything_is_failing_from_its_second_try(service):
+    first, second = daily("a", [[make_result(status="failed")]] * 2)
+    assert found(service, [first]) == []
+    assert "and run none" in only(found(service, [second]), "failing")["summary"]
 
 
 def test_a_card_skipped_for_weeks_is_failing(service):

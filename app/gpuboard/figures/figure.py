@@ -47,6 +47,7 @@ class Gap(NamedTuple):
     verdict: Verdict
     reason: str | None
     at: datetime
+    last_good_at: datetime | None = None  # When it last gave a rate.
 
     @property
     def text(self) -> str:

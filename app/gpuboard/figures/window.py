@@ -17,7 +17,7 @@ WINDOW = 5
 _SPOILED_FOR = timedelta(days=30)
 # A sustained rate is seldom measured. It stands until the burst rate has moved by this factor.
 _OTHER_LEVEL = 1.1
-_LEFT_AFTER = timedelta(days=8)  # A weekly full run stays current between quick ones.
+_RECENT = timedelta(days=8)  # A nightly full run stays current among hourly quick ones.
 
 
 class _Dated(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
@@ -68,7 +68,8 @@ class Window(msgspec.Struct, array_like=True):
     def gap(self) -> Gap | None:
         if self.latest.verdict in COUNTED:
             return None
-        return Gap(self.latest.verdict, self.latest.reason or None, self.latest.at)
+        last_good_at = max((burst.at for burst in self.bursts + self.spoiled), default=None)
+        return Gap(self.latest.verdict, self.latest.reason or None, self.latest.at, last_good_at)
 
     @property
     def figure(self) -> Figure | None:
@@ -110,12 +111,12 @@ class Window(msgspec.Struct, array_like=True):
 
 
 def still_measured(figures: Mapping[Series, Figure]) -> dict[Series, Figure]:
-    """Of one device's figures, those that it has not left behind, as it does a sweep or an old version."""
+    """Of one device's figures, those with no result older than its routine's, as a sweep's may be."""
     full = [
         (f.first_at, f.last_at) for f in figures.values() if f.count == WINDOW and f.first_at and f.last_at
     ]
-    cutoff = max((min(first, last - _LEFT_AFTER) for first, last in full), default=None)
-    return {series: f for series, f in figures.items() if not (cutoff and f.last_at and f.last_at < cutoff)}
+    cutoff = max((min(first, last - _RECENT) for first, last in full), default=None)
+    return {series: f for series, f in figures.items() if not (cutoff and f.first_at and f.first_at < cutoff)}
 
 
 def _all_after(times: list[datetime], moment: datetime) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from gpuagent.definitions import TRANSFERS
 from gpuboard import text
 from gpuboard.findings.case_groups import Effect
-from gpuboard.store.run_features import DRIVER, OS, Conditions, median_reading
+from gpuboard.store.run_features import DRIVER, MACHINE, OS, Conditions, median_reading
 
 _TITLES = {
     "cublas": "cuBLAS",
@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Upgrade:
-    """A change of version, in either direction."""
+    """A change of version, in either direction, or of machine."""
 
     component: str
     old: str
@@ -47,6 +47,8 @@ def upgrades(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Upgra
     """A library that only one of the runs names is no change: the other run may not have needed it."""
     if before == after:
         return ()
+    if before.get(MACHINE) != after.get(MACHINE):  # That another machine has other software is no upgrade.
+        return (Upgrade(MACHINE, before[MACHINE], after[MACHINE]),)
     changed = (
         Upgrade(name, before[name], new) for name, new in after.items() if before.get(name, new) != new
     )
@@ -72,6 +74,10 @@ def describe_upgrades(each: Sequence[Sequence[Upgrade]]) -> str:
     def phrase(upgrade: Upgrade) -> str:
         olds = sorted({other.old for one in each for other in one if other.outcome == upgrade.outcome})
         name = upgrade.component
+        if name == MACHINE:
+            return (
+                f"{text.plural(len(each), 'it', 'they')} moved from {text.listed(olds, 2)} to {upgrade.new}"
+            )
         title = f"the {name}" if name in (DRIVER, OS) else _TITLES.get(name, name)
         return f"{title} went from {text.listed(olds, 2)} to {upgrade.new}"
 

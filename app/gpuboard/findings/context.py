@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 
 from gpuboard import text
+from gpuboard.figures.columns import Floats
 from gpuboard.findings import slow_devices, twins
 from gpuboard.findings.assessment import Assessment, Speed
 from gpuboard.findings.outages import Schedule
-from gpuboard.lab import Lab, MachineRecord
+from gpuboard.lab import Lab, MachineRecord, Placement
 
 # The machine's other devices bear witness, so a device is missed sooner than a silent machine is.
 _VANISHED_AFTER = 2 / 3  # Of the longest silence that its schedule allows.
@@ -69,7 +71,10 @@ def build_context(
     lab: Lab, assessed: Sequence[Assessment], now: datetime, earlier: Context | None = None
 ) -> Context:
     """Cards whose devices are as they were in `earlier` are not compared again."""
-    schedules = _machine_schedules(assessed)
+    kept = _kept_schedules(assessed)
+    # A card that takes another's slot is expected as often, before it has a schedule of its own.
+    of_slots = {(place.machine_id, place.slot): schedule for place, schedule in kept if place.slot}
+    run_times = {one.device.key: one.run_times for one in assessed}
     assessed = [one for one in assessed if not one.device.retired]
     by_machine = defaultdict(list)
     for one in assessed:
@@ -79,10 +84,10 @@ def build_context(
     present: list[Assessment] = []
     vanished: list[Assessment] = []
     for machine_id, neighbours in by_machine.items():
-        witnesses = heapq.nlargest(_MOST_WITNESSES, neighbours, key=lambda one: one.device.last_run_at)
+        witnesses = _witnesses(lab, machine_id, run_times)
         for one in neighbours:
-            # A card that kept a schedule elsewhere is expected to keep its new machine's.
-            schedule = one.schedules.get(machine_id, schedules.get(machine_id)) if one.schedules else None
+            inherited = of_slots.get((machine_id, one.device.placements[-1].slot or ""))
+            schedule = one.schedules.get(machine_id, inherited)
             is_gone = schedule and _has_vanished(one, schedule, witnesses)
             (vanished if is_gone else present).append(one)
     by_card: dict[str, dict[Assessment, Speed]] = defaultdict(dict)
@@ -97,31 +102,41 @@ def build_context(
             comparisons[slug] = known
         else:
             comparisons[slug] = slow_devices.compare(speeds, twins.reference_log_rates(lab, slug))
+    schedules = {place.machine_id: schedule for place, schedule in kept}
     return Context(lab, now, assessed, present, vanished, by_machine, schedules, comparisons)
 
 
-def _machine_schedules(assessed: Iterable[Assessment]) -> dict[str, Schedule]:
-    """Each machine's is that of the last device to keep one in it, which may have left since."""
+def _kept_schedules(assessed: Iterable[Assessment]) -> list[tuple[Placement, Schedule]]:
+    """The last to be kept last. A machine's schedule outlasts the card that showed it."""
     kept = [
         (placement, one.schedules[placement.machine_id])
         for one in assessed
         for placement in one.device.placements
         if placement.machine_id in one.schedules
     ]
-    kept.sort(key=lambda pair: pair[0].last_run_at)
-    return {placement.machine_id: schedule for placement, schedule in kept}
+    return sorted(kept, key=lambda pair: pair[0].last_run_at)
 
 
-def _has_vanished(one: Assessment, schedule: Schedule, neighbours: Sequence[Assessment]) -> bool:
+def _witnesses(lab: Lab, machine_id: str, run_times: Mapping[int, Floats]) -> list[Floats]:
+    """When each of the last devices to report from the machine did so. They may have left it since."""
+    witnesses = []
+    for stay in heapq.nlargest(
+        _MOST_WITNESSES, lab.stays_in(machine_id), attrgetter("placement.last_run_at")
+    ):
+        if (times := run_times.get(stay.device.key)) is not None:
+            first, last = stay.placement.first_run_at.timestamp(), stay.placement.last_run_at.timestamp()
+            witnesses.append(times[(first <= times) & (times <= last)])
+    return witnesses
+
+
+def _has_vanished(one: Assessment, schedule: Schedule, witnesses: Sequence[Floats]) -> bool:
     """Whether the machine has gone on reporting without this device for longer than its schedule allows."""
     if one.speed is None:
         return False
     last = one.device.last_run_at
-    overdue = last + schedule.max_silence * _VANISHED_AFTER
+    overdue = (last + schedule.max_silence * _VANISHED_AFTER).timestamp()
     next_round = (last + schedule.usual_gap / 2).timestamp()
     return any(
-        other.latest
-        and other.latest.at > overdue
-        and (other.run_times > next_round).sum() >= _LEAST_MISSED_RUNS
-        for other in neighbours
+        len(times) >= _LEAST_MISSED_RUNS and times[-1] > overdue and times[-_LEAST_MISSED_RUNS] > next_round
+        for times in witnesses
     )

@@ -77,7 +77,7 @@ def _schedule(times: Sequence[datetime]) -> Schedule | None:
 
 
 def outage_of(runs: Sequence[RunFeatures]) -> Outage | None:
-    return (_unreachable(runs) or _crashing(runs) or _skipped(runs)) if runs else None
+    return (_unreachable(runs) or _crashing(runs) or _never_worked(runs) or _skipped(runs)) if runs else None
 
 
 def _unreachable(runs: Sequence[RunFeatures]) -> Outage | None:
@@ -132,6 +132,18 @@ def _case(key: ResultKey) -> ResultKey:
 def _is_no_accident(good: RunFeatures, failed: Sequence[RunFeatures]) -> bool:
     latest = failed[0]
     return len(failed) > 1 or not latest.series or bool(causes.upgrades(good.versions, latest.versions))
+
+
+def _never_worked(runs: Sequence[RunFeatures]) -> Outage | None:
+    """As with a spare that arrives dead. A card that runs some cases and never others has its limits."""
+    if any(run.series for run in runs):
+        return None
+    tries = [run for run in runs if any(case.status == "failed" for case in run.unmeasured)]
+    if len(tries) < 2 or tries[-1] is not runs[-1]:
+        return None
+    failed = [case for case in tries[-1].unmeasured if case.status == "failed"]
+    cases = tuple(case.key for case in failed)
+    return Outage("crashing", None, tries[0].ref.at, tries[-1].ref, failed[0].reason, cases)
 
 
 def _skipped(runs: Sequence[RunFeatures]) -> Outage | None:

@@ -104,7 +104,7 @@ class Watcher:
         if self._stopping.is_set():
             raise Problem(503, "The service is stopping.")
         with self._store.database.read() as db:
-            history = findings.history(db, device.key)
+            history = findings.history(db, device)
         assessment = self._assessed[device.key] = assess(device, history)
         return assessment
 

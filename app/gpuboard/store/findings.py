@@ -1,14 +1,16 @@
 """The queries behind findings: one device's history, and acknowledgements."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import heapq
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column, select
 
+from gpuboard.lab import DeviceRecord
 from gpuboard.store import Change, Store, run_features
-from gpuboard.store.run_features import DRIVER, OS, RunFeatures, RunRef
+from gpuboard.store.run_features import DRIVER, MACHINE, OS, RunFeatures, RunRef
 from gpuboard.store.tables import acknowledgements, runs
 
 # A history is its newest runs and then one a day, so that hourly runs do not push a fault out of sight.
@@ -16,6 +18,7 @@ NEWEST_RUNS = 24
 EARLIER_DAYS = 60
 _LISTED_RUNS = 1500
 _WRONG_RUNS = 30
+_MOST_ONSETS = 5
 
 _OF_DEVICE = (runs.c.device == bindparam("device"), runs.c.retracted_at.is_(None), ~runs.c.imported)
 _LISTING = (
@@ -24,7 +27,7 @@ _LISTING = (
     .order_by(runs.c.started_at.desc(), runs.c.id.desc())
     .limit(_LISTED_RUNS)
 )
-_FEATURES = runs.c["seq", "id", "started_at", "driver", "os", "software", "digest"]
+_FEATURES = runs.c["seq", "id", "started_at", "machine", "machine_name", "driver", "os", "software", "digest"]
 _CHOSEN = select(*_FEATURES).where(runs.c.seq.in_(bindparam("seqs", expanding=True)))
 # A partial index is used only where its condition is spelled out, not bound.
 _IS_WRONG = runs.c.wrong > literal_column("0")
@@ -71,15 +74,24 @@ class Acknowledgement:
 Acknowledgements = Mapping[tuple[str, str], Acknowledgement]  # The furthest for each kind and subject.
 
 
-def history(db: Connection, device: int) -> DeviceHistory:
+def history(db: Connection, record: DeviceRecord) -> DeviceHistory:
+    device = record.key
     listing = db.execute(_LISTING, {"device": device}).all()
     wrong = db.execute(_WRONG, {"device": device}).all()
     return DeviceHistory(
-        runs=_features(db.execute(_CHOSEN, {"seqs": _sample(listing)}).all()),
+        runs=_features(db.execute(_CHOSEN, {"seqs": [*_sample(listing), *_onsets(db, record)]}).all()),
         times=[row.started_at for row in reversed(listing)],
         wrong=_features(wrong),
         wrong_count=wrong[0].total if wrong else 0,
     )
+
+
+def _onsets(db: Connection, device: DeviceRecord) -> Iterator[int]:
+    """However long a case has been failing, the run in which it last worked, and the next."""
+    times = {gap.last_good_at for gap in device.gaps.values() if gap.verdict == "failed" and gap.last_good_at}
+    for time in heapq.nlargest(_MOST_ONSETS, times):
+        query = select(runs.c.seq).where(*_OF_DEVICE, runs.c.measured.is_not(None), runs.c.started_at >= time)
+        yield from db.scalars(query.order_by(runs.c.started_at).limit(2), {"device": device.key})
 
 
 def _sample(newest_first: Sequence[Row[*tuple[Any, ...]]]) -> list[int]:
@@ -97,8 +109,9 @@ def _sample(newest_first: Sequence[Row[*tuple[Any, ...]]]) -> list[int]:
 
 def _features(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[RunFeatures]:
     features = []
+    names = {row.machine: row.machine_name for row in rows}  # A renamed machine is the same one.
     for row in rows:
-        named = row.software | {DRIVER: row.driver, OS: row.os}
+        named = row.software | {DRIVER: row.driver, OS: row.os, MACHINE: names[row.machine]}
         versions = {name: version for name, version in named.items() if version}
         features.append(run_features.unpack(row.digest, RunRef(row.seq, row.id, row.started_at), versions))
     return sorted(features, key=lambda run: (run.ref.at, run.ref.id))

@@ -19,6 +19,7 @@ from gpuboard.figures import Series
 MAX_SERIES = 300
 DRIVER = "driver"
 OS = "OS"
+MACHINE = "machine"
 # These say that something other than the device set the rate. Heat is the device's own, so it stays in.
 _DISTURBED = frozenset({"contended", "cpu_busy", "on_battery"})
 _REASON_LENGTH = 500
@@ -58,7 +59,7 @@ class UnmeasuredCase(msgspec.Struct, frozen=True):
 @dataclass(frozen=True, slots=True)
 class RunFeatures:
     ref: RunRef
-    versions: Mapping[str, str]  # Of the driver, the OS, the agent and its libraries.
+    versions: Mapping[str, str]  # Of the driver, the OS, the agent and its libraries; and the machine.
     series: tuple[Series, ...]  # The cases that ran and gave the right answer.
     log_rates: list[float | None]  # None where the measurement was disturbed.
     unmeasured: Sequence[UnmeasuredCase] = ()

@@ -64,7 +64,8 @@ def _describe(outage: Outage) -> str:
     since = f"since {text.day(outage.since)}"
     if outage.mode == "crashing":
         workloads = text.listed(text.workload(case.workload) for case in outage.cases)
-        return f"failed {text.counted(len(outage.cases), 'case')} of {workloads} that used to run, {since}"
+        before = " that used to run" if outage.last_good else " and run none"
+        return f"failed {text.counted(len(outage.cases), 'case')} of {workloads}{before}, {since}"
     if outage.mode == "skipped":
         return f"been skipped in every run for {text.duration(outage.latest.at - outage.since)}, {since}"
     if outage.mode == "vanished":
