@@ -18,9 +18,13 @@ class Model(NamedTuple):
     partition: str | None = None
 
     @classmethod
-    def of(cls, device: Device) -> Self:
+    def named(cls, name: str, sm_count: int | None, partition: str | None) -> Self:
         # Drivers add and drop the maker's name.
-        return cls(device.name.removeprefix("NVIDIA "), device.sm_count, device.partition)
+        return cls(name.removeprefix("NVIDIA "), sm_count, partition or None)
+
+    @classmethod
+    def of(cls, device: Device) -> Self:
+        return cls.named(device.name, device.sm_count, device.partition)
 
 
 def is_exemplary(verification: Verification) -> bool:

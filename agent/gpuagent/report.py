@@ -373,6 +373,7 @@ class Receipt(BaseModel):
     id: UUID
     url: str | None = Field(None, description="The run's page")
     card: str | None = None
+    slot: str | None = Field(None, description="The device's PCI address")
     standing: str | None = Field(None, description="How the device compares with its twins or the reference")
 
 

@@ -12,7 +12,7 @@ from fastapi_offline import FastAPIOffline
 
 from gpuagent import report
 from gpuboard import web
-from gpuboard.api import admin, dashboard, findings, machines, metrics, runs, submissions
+from gpuboard.api import admin, dashboard, findings, machines, metrics, runs, submissions, verifications
 from gpuboard.api.examples import add_examples
 from gpuboard.api.filters import known_parameters
 from gpuboard.findings.watcher import Watcher
@@ -27,6 +27,7 @@ ROUTERS: list[APIRouter] = [
     submissions.router,
     runs.router,
     machines.router,
+    verifications.router,
     findings.router,
     metrics.router,
     admin.router,

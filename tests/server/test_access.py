@@ -19,7 +19,7 @@ ADMINS_LISTS = {"/api/v1/tokens", "/api/v1/prices", "/api/v1/matches"}
 
 
 def allowed_scopes(method, path, public):
-    if path == "/api/v1/token":
+    if path in ("/api/v1/token", "/api/v1/baseline"):
         return {"submit", "read", "admin"}
     if (method, path) in FOR_SUBMITTERS:
         return {"submit", "admin"}

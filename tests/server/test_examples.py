@@ -18,7 +18,7 @@ def test_whatever_must_be_typed_has_an_example(service):
         for parameter in operation.get("parameters", []):
             schema = parameter["schema"]
             is_chosen = "boolean" in json.dumps(schema) or schema.get("default")
-            starts_empty = parameter["name"] in ("cursor", "cpu", CLOCK_HEADER)
+            starts_empty = parameter["name"] in ("cursor", "cpu", "partition", CLOCK_HEADER)
             assert "example" in parameter or is_chosen or starts_empty, (path, parameter["name"])
         if body := operation.get("requestBody"):
             example = next(iter(body["content"].values()))["example"]

@@ -61,8 +61,12 @@ _PARAMETERS: dict[str, object] = _CASE | {
     "q": "GTX",
     "price": f"{_CARD}:45",
     "budget": 150,
+    "sm_count": 5,
 }
-_SPECIAL = {("/compare", "card"): ["geforce-gt-720", "geforce-gtx-580", _CARD]}
+_SPECIAL = {
+    ("/compare", "card"): ["geforce-gt-720", "geforce-gtx-580", _CARD],
+    ("/baseline", "name"): "GeForce GTX 960M",
+}
 
 
 def add_examples(document: dict[str, Any]) -> None:

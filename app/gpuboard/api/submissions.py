@@ -70,7 +70,13 @@ def post_run(
             "Stored run %s of %r on %r, token %r", run.id, run.device.name, run.machine.name, token.name
         )
     lab = store.lab()
-    receipt = report.Receipt(id=run.id, url=f"{public_url(request)}/runs/{run.id}", card=None, standing=None)
+    receipt = report.Receipt(
+        id=run.id,
+        url=f"{public_url(request)}/runs/{run.id}",
+        card=None,
+        standing=None,
+        slot=run.device.pci_address,
+    )
     if device := lab.devices.get(stored.device):
         receipt.card, receipt.standing = device.card.slug, standing(lab, device, run)
     return json_response(receipt, 201 if stored.new else 200)

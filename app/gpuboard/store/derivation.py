@@ -5,7 +5,7 @@ from gpuboard.errors import Problem
 
 # Raise it with any change to how a result is judged, or to what is packed: the states of
 # devices and machines, windows, and a run's features.
-VERSION = 3
+VERSION = 4
 
 
 def current() -> str:

@@ -13,7 +13,7 @@ from sqlalchemy import Connection, bindparam, select, update
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.lab import Placement
-from gpuboard.store import Change, run_features
+from gpuboard.store import Change, run_features, verifications
 from gpuboard.store.card_overrides import corrected
 from gpuboard.store.database import AMONG, append_rows, rows_among
 from gpuboard.store.device_cache import DeviceState, MachineState, joined
@@ -76,6 +76,7 @@ def _columns(run: report.Run) -> dict[str, Any]:
         "software": run.software,
         "statuses": Counter(result.status for result in run.results),
         "digest": run_features.pack(run),
+        **verifications.columns(run),
     }
 
 

@@ -39,6 +39,12 @@ class Instant(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+def _where_set(column: str, *indexed: str) -> Index:
+    """An index of the few runs that have a value in `column`."""
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(f"ix_runs_{column}", *indexed, sqlite_where=is_set, postgresql_where=is_set)
+
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -118,10 +124,15 @@ runs = Table(
     Column("software", JSON, nullable=False),
     Column("statuses", JSON, nullable=False),
     Column("digest", LargeBinary, nullable=False),
+    Column("verification", Uuid),  # Shared by the runs of one `gpuagent verify`.
+    Column("load_rates", JSON(none_as_null=True)),  # Of a verification that can set a baseline.
+    Column("symptoms", JSON(none_as_null=True)),  # Null without health readings.
     Index(None, "device", "started_at"),
     Index(None, "machine", "seq"),
     Index(None, "started_at"),
     Index("ix_runs_wrong", "device", sqlite_where=text("wrong > 0"), postgresql_where=text("wrong > 0")),
+    _where_set("verification", "machine", "started_at"),
+    _where_set("load_rates", "device", "started_at"),
 )
 
 documents = Table(

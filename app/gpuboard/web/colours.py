@@ -22,7 +22,10 @@ _LMS_TO_RGB = (
 def card_colour(slug: str) -> str:
     """Neighbours in the catalogue, which are the cards most often compared, get distant hues."""
     listed = [card.slug for card in sorted(catalog.listed_cards().values(), key=lambda c: c.slug != c.model)]
-    place = listed.index(slug) if slug in listed else zlib.crc32(slug.encode())
+    return distinct_colour(listed.index(slug) if slug in listed else zlib.crc32(slug.encode()))
+
+
+def distinct_colour(place: int) -> str:
     hue = math.radians(250 + place * _HUE_STEP)
     # A yellow as dark as the other hues would be brown.
     yellowness = max(0, math.cos(hue - math.radians(95))) ** 3

@@ -22,6 +22,7 @@ from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
 from gpuboard.web.colours import NEUTRAL, card_colour
 from gpuboard.web.rendering import render
+from gpuboard.web.verification import verification_panel
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 
@@ -76,6 +77,7 @@ def machine_page(
         devices_by_card=Counter(device.card for device in view.devices),
         chart=chart,
         findings=watcher.open_findings(lab, machine.id),
+        verification=verification_panel(store, machine.id),
         runs=runs,
         cards=lab.cards,
     )

@@ -1,0 +1,89 @@
+"""Verifications and health readings: what is noted of them beside a run, and the queries that find them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from gpuagent import report
+from gpuagent.baselines import is_exemplary, pooled
+from gpuagent.health import Symptom, symptoms
+from gpuboard.store import Store
+from gpuboard.store.database import among
+from gpuboard.store.run_features import RunRef
+from gpuboard.store.tables import documents, runs
+
+# These bound the work that a request can cause.
+MOST_SLOTS = 64
+BASELINE_RUNS = 500
+HEALTH_RUNS = 30
+
+_STANDING = runs.c.retracted_at.is_(None)
+_NEWEST_FIRST = runs.c.started_at.desc(), runs.c.id.desc()
+_VERIFIED_HERE = (runs.c.machine == bindparam("machine"), runs.c.verification.is_not(None), _STANDING)
+_LATEST = select(runs.c.verification).where(*_VERIFIED_HERE).order_by(*_NEWEST_FIRST).limit(1)
+_SLOTS = (
+    select(runs.c.device, runs.c.started_at, documents.c.body)
+    .join_from(runs, documents)
+    .where(*_VERIFIED_HERE, runs.c.verification == _LATEST.correlate(None).scalar_subquery())
+    .order_by(runs.c.pci_address, runs.c.seq)
+    .limit(MOST_SLOTS)
+)
+_HEALTH = (
+    select(*runs.c["seq", "id", "started_at", "symptoms"])
+    .where(runs.c.device == bindparam("device"), runs.c.symptoms.is_not(None), _STANDING)
+    .order_by(*_NEWEST_FIRST)
+    .limit(HEALTH_RUNS)
+)
+
+
+class StoredSlot(NamedTuple):
+    device: int
+    started_at: datetime
+    body: bytes
+
+
+@dataclass(frozen=True)
+class HealthCheck:
+    run: RunRef
+    symptoms: Sequence[Symptom]
+
+
+def columns(run: report.Run) -> dict[str, Any]:
+    """Of `runs`."""
+    verification = run.verification
+    rates = pooled([verification.loads]) if verification and is_exemplary(verification) else []
+    return {
+        "verification": verification and verification.id,
+        "load_rates": [rate.model_dump() for rate in rates] or None,
+        "symptoms": run.health and list(symptoms(run.health, run.device)),
+    }
+
+
+def latest_slots(store: Store, machine_id: str) -> list[StoredSlot]:
+    """The runs of the machine's latest verification."""
+    with store.database.read() as db:
+        return [StoredSlot(*row) for row in db.execute(_SLOTS, {"machine": machine_id})]
+
+
+def load_rates(store: Store, devices: Collection[int]) -> list[list[report.LoadRate]]:
+    """For each of the devices that has any, the medians of its recent sound verifications."""
+    query = select(runs.c.device, runs.c.load_rates).where(
+        among(runs.c.device, devices), runs.c.load_rates.is_not(None), _STANDING
+    )
+    by_device = defaultdict(list)
+    with store.database.read() as db:
+        for row in db.execute(query.order_by(*_NEWEST_FIRST).limit(BASELINE_RUNS)):
+            by_device[row.device].append([report.LoadRate(**rate) for rate in row.load_rates])
+    return [pooled(own) for own in by_device.values()]
+
+
+def health_checks(db: Connection, device: int) -> list[HealthCheck]:
+    """The device's latest runs that have health readings, oldest first."""
+    return [
+        HealthCheck(RunRef(row.seq, row.id, row.started_at), [Symptom(*each) for each in row.symptoms])
+        for row in reversed(db.execute(_HEALTH, {"device": device}).all())
+    ]

@@ -1,0 +1,90 @@
+"""What the server does with verifications, on both databases."""
+
+
+from gpuagent.baselines import Model
+from gpuagent.home.settings import load_settings
+from gpuagent.runner.baseline_sources import ask_server
+from tests.support.runs import make_run, store_runs
+from tests.support.server import bearer
+from tests.support.verifications import NAME, SM_COUNT, make_fault, make_verification
+
+SLOW = {"rate": 300e12, "faults": [make_fault()]}
+
+
+def arithmetic(service, **model):
+    query = {"name": NAME, "sm_count": SM_COUNT} | model
+    answer = service.anonymous.get("/api/v1/baseline", params=query, headers=bearer(service.token("submit")))
+    assert "node-" not in answer.text
+    return [load["rate"] for load in answer.json()["loads"] if load["name"] == "arithmetic"]
+
+
+def test_the_baseline_counts_each_sound_card_of_the_model_once(any_service):
+    service = any_service
+    assert arithmetic(service) == []
+    for _ in range(4):
+        store_runs(service.store, make_verification({"rate": 590e12}, machine="node-often"))
+    best = make_verification({"rate": 610e12}, {"rate": 620e12}, SLOW, SLOW, machine="node-once")
+    store_runs(service.store, [*best, *make_verification({}, machine="node-cut", sm_count=114)])
+    assert arithmetic(service) == arithmetic(service, name=NAME.removeprefix("NVIDIA ")) == [610e12]
+    assert arithmetic(service, sm_count=114) == [600e12]
+    assert arithmetic(service, partition="1g.10gb") == []
+    assert service.client.delete(f"/api/v1/runs/{best[0]['id']}").is_success
+    assert arithmetic(service) == [620e12]
+
+
+def test_the_agent_gets_the_baseline_or_goes_on_without(server, monkeypatch, tmp_path):
+    server.post(*make_verification({}))
+    model = Model.named(NAME, SM_COUNT, None)
+    variables = {
+        "HOME": str(tmp_path),
+        "MACHINE_ID": "m",
+        "SERVER": server.url,
+        "TOKEN": server.token("submit"),
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"GPUAGENT_{name}", value)
+    assert [load.rate for load in ask_server(load_settings(), [model])[model].loads] == [3e12, 600e12]
+    server.stop()
+    assert ask_server(load_settings(), [model]) == {}
+
+
+def test_a_machine_shows_its_latest_verification_whole(any_service):
+    service = any_service
+    service.post(make_run(machine="node-1"))
+    assert service.get("/verification/node-1") is None
+    earlier, later = (
+        make_verification({}, {}),
+        make_verification({}, SLOW, node_faults=[make_fault("missing")]),
+    )
+    assert service.post(later[1], *earlier)["slot"] == "0000:01:00.0"
+    assert "1 more" in service.get("/verification/node-1")["summary"]
+    service.post(later[0])
+    shown = service.get("/verification/node-1")
+    assert (shown["verdict"], [fault["kind"] for fault in shown["faults"]]) == ("fail", ["missing"])
+    assert [(slot["slot"], slot["verdict"], slot["load_watts"]) for slot in shown["slots"]] == [
+        ("0000:00:00.0", "pass", 600),
+        ("0000:01:00.0", "fail", 610),
+    ]
+    for path in ("/machines/node-1", f"/runs/{later[1]['id']}"):
+        page = service.client.get(path).text
+        assert "&lt;b&gt;slow&lt;/b&gt;" in page
+        assert "&lt;b&gt;missing&lt;/b&gt;" in page
+    for run in later:
+        service.client.delete(f"/api/v1/runs/{run['id']}")
+    assert service.get("/verification/node-1")["verdict"] == "pass"
+
+
+def test_its_rates_make_no_figure_and_no_slow_twin_but_a_wrong_answer_is_a_finding(service):
+    for _ in range(4):
+        store_runs(service.store, make_verification({}, {}, {}, SLOW))
+    assert [len(device["figures"]) for device in service.get("/machines/node-1")["devices"]] == [0] * 4
+    assert service.get("/findings")["items"] == []
+    receipt = service.post(*make_verification({"status": "wrong", "faults": [make_fault("wrong_answer")]}))
+    assert receipt["standing"] is None
+    [finding] = service.get("/findings")["items"]
+    assert (finding["kind"], "0000:00:00.0" in finding["summary"]) == ("wrong_answer", True)
+
+
+def test_a_large_nodes_page_stays_small(service):
+    store_runs(service.store, make_verification(*[{}] * 16, points=200))
+    assert len(service.client.get("/machines/node-1").content) < 300_000
