@@ -28,7 +28,7 @@ def test_the_baseline_counts_each_sound_card_of_the_model_once(any_service):
     assert arithmetic(service) == arithmetic(service, name=NAME.removeprefix("NVIDIA ")) == [610e12]
     assert arithmetic(service, sm_count=114) == [600e12]
     assert arithmetic(service, partition="1g.10gb") == []
-    assert service.client.delete(f"/api/v1/runs/{best[0]['id']}").is_success
+    assert service.client.post(f"/api/v1/runs/{best[0]['id']}/retract").is_success
     assert arithmetic(service) == [620e12]
 
 
@@ -70,7 +70,7 @@ def test_a_machine_shows_its_latest_verification_whole(any_service):
         assert "&lt;b&gt;slow&lt;/b&gt;" in page
         assert "&lt;b&gt;missing&lt;/b&gt;" in page
     for run in later:
-        service.client.delete(f"/api/v1/runs/{run['id']}")
+        service.client.post(f"/api/v1/runs/{run['id']}/retract")
     assert service.get("/verification/node-1")["verdict"] == "pass"
 
 

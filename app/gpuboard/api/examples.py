@@ -38,6 +38,7 @@ _BODIES: dict[str, object] = {
     "/imports": _SHEET,
     "/machines/{machine}": {"name": "window-desk", "retired": True},
     "/findings/{finding_id}/acknowledge": {"note": "New fan ordered"},
+    "/devices/{device}": {"retired": True},
     "/tokens": {"name": _TOKEN, "scope": "submit"},
     "/prices/{card}": {"usd": 45},
     "/matches/{slug}": {"card": _OTHER_CARD},

@@ -64,7 +64,7 @@ class HostComparer:
     def __init__(self, element: np.dtype[Any]) -> None:
         self._word = np.dtype(f"u{element.itemsize}")
         self._mixer = np.uint64(MIXER).astype(self._word)
-        self._steps = np.arange(BLOCK_ELEMENTS, dtype=self._word) * self._mixer
+        self._steps: HostArray = np.arange(BLOCK_ELEMENTS, dtype=self._word) * self._mixer
         self._count = 0
         self._log: list[LoggedMismatch] = []
 
@@ -74,8 +74,7 @@ class HostComparer:
 
     def _pattern(self, origin: int, block: slice) -> HostArray:
         first = (origin + block.start) * MIXER % 256**self._word.itemsize
-        pattern: HostArray = self._steps[: block.stop - block.start] + self._word.type(first)
-        return pattern
+        return self._steps[: block.stop - block.start] + self._word.type(first)
 
     def fill(self, target: HostArray, length: int, origin: int) -> None:
         words = self._words(target)
