@@ -74,7 +74,8 @@ class HostComparer:
 
     def _pattern(self, origin: int, block: slice) -> HostArray:
         first = (origin + block.start) * MIXER % 256**self._word.itemsize
-        return self._steps[: block.stop - block.start] + self._word.type(first)
+        pattern: HostArray = self._steps[: block.stop - block.start] + self._word.type(first)
+        return pattern
 
     def fill(self, target: HostArray, length: int, origin: int) -> None:
         words = self._words(target)
@@ -87,7 +88,9 @@ class HostComparer:
 
         def wrong_places(block: slice) -> HostArray:
             copy[block] = seen[block]
-            return np.flatnonzero(copy[block] != self._pattern(origin, block)) + block.start
+            places = np.flatnonzero(copy[block] != self._pattern(origin, block))
+            places += block.start
+            return places
 
         self._record(tag, copy, map_blocks(wrong_places, length, BLOCK_ELEMENTS))
 
