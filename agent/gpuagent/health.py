@@ -12,7 +12,7 @@ RESEAT = "Reseat the card, and check its riser, bridge and power cables. Replace
 # After NVIDIA's catalogue of Xid errors. The others, such as 13, 31 and 43, are usually a program's fault.
 HARDWARE_XIDS = frozenset({54, 74, 79, *range(144, 151)})
 RESET_XIDS = frozenset({48, 62, 64, 95, 109, 119, 120, 140})
-# NVIDIA takes a card back at this many.
+# A card can retire 64 at most.
 MOST_RETIRED_PAGES = 60
 # DCGM's limits, by PCIe generation.
 REPLAYS_A_MINUTE = {3: 8, 4: 16, 5: 31}
@@ -24,6 +24,8 @@ class Symptom(NamedTuple):
     # Completes "The card reports ...".
     reading: str
     advice: str
+    # Seen only by the run during which it happened.
+    is_event: bool = False
 
 
 def symptoms(health: Health, device: Device) -> Iterator[Symptom]:
@@ -34,7 +36,8 @@ def symptoms(health: Health, device: Device) -> Iterator[Symptom]:
         yield Symptom("retired pages", f"{health.retired_pages} retired pages of memory", REPLACE)
     for xid in health.xids or ():
         if xid in HARDWARE_XIDS | RESET_XIDS:
-            yield Symptom(f"Xid {xid}", f"Xid error {xid}", RESEAT if xid in HARDWARE_XIDS else RESET)
+            advice = RESEAT if xid in HARDWARE_XIDS else RESET
+            yield Symptom(f"Xid {xid}", f"Xid error {xid}", advice, is_event=True)
     if health.ecc_uncorrected:
         yield Symptom("ECC", f"uncorrected ECC errors ({health.ecc_uncorrected} since its last reset)", RESET)
     if health.remap_pending:
@@ -43,7 +46,7 @@ def symptoms(health: Health, device: Device) -> Iterator[Symptom]:
         yield Symptom("retirement pending", "a page of its memory that waits to be retired", RESET)
     if (health.pcie_replays or 0) > _allowed_replays(health.watched_seconds, device):
         reading = f"{health.pcie_replays} PCIe replays in {health.watched_seconds:.0f} s"
-        yield Symptom("PCIe replays", reading, RESEAT)
+        yield Symptom("PCIe replays", reading, RESEAT, is_event=True)
 
 
 def _allowed_replays(seconds: float, device: Device) -> float:

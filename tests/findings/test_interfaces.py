@@ -102,7 +102,7 @@ def test_metrics_give_open_findings_and_last_contact(service):
         f.name: f.samples for f in text_string_to_metric_families(service.client.get("/metrics").text)
     }
     counts = {sample.labels["kind"]: sample.value for sample in families["gpuboard_findings"]}
-    assert counts == {"wrong_answer": 1, "failing": 1, "slow_twin": 1, "change": 1, "silent": 0}
+    assert counts == {"wrong_answer": 1, "failing": 1, "health": 0, "slow_twin": 1, "change": 1, "silent": 0}
     assert {sample.labels["id"] for sample in families["gpuboard_finding"]} == {
         f["id"] for f in findings[:-1]
     }

@@ -15,6 +15,7 @@ from gpuboard.findings.rate_history import PERSISTENT_RUNS, RateHistory, RateLev
 from gpuboard.lab import DeviceRecord
 from gpuboard.store.findings import DeviceHistory
 from gpuboard.store.run_features import DRIVER, Conditions, RunRef, UnmeasuredCase
+from gpuboard.store.verifications import HealthCheck
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Assessment:
     speed: Speed | None
     outage: Outage | None
     wrong: WrongAnswers | None
+    health: Sequence[HealthCheck]  # Empty unless one of them has a symptom.
     run_times: Floats  # In Unix seconds.
     case_counts: Sequence[int]  # How many cases each of those runs measured.
 
@@ -74,6 +76,7 @@ def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
         speed=_speed(device, rates) if rates else None,
         outage=outage_of(history.runs),
         wrong=_wrong_answers(history),
+        health=history.health if any(check.symptoms for check in history.health) else (),
         run_times=np.array([run.ref.at.timestamp() for run in history.runs]),
         case_counts=[len(run.series) for run in history.runs],
     )

@@ -12,6 +12,7 @@ from gpuboard.lab import DeviceRecord
 from gpuboard.store import Change, Store, run_features
 from gpuboard.store.run_features import DRIVER, MACHINE, OS, RunFeatures, RunRef
 from gpuboard.store.tables import acknowledgements, runs
+from gpuboard.store.verifications import HealthCheck, health_checks
 
 # A history is its newest runs and then one a day, so that hourly runs do not push a fault out of sight.
 NEWEST_RUNS = 24
@@ -52,6 +53,7 @@ class DeviceHistory:
     times: Sequence[datetime]  # Of recent runs, sampled or not.
     wrong: Sequence[RunFeatures] = ()  # The runs with a wrong answer that arrived last.
     wrong_count: int = 0
+    health: Sequence[HealthCheck] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ def history(db: Connection, record: DeviceRecord) -> DeviceHistory:
         times=[row.started_at for row in reversed(listing)],
         wrong=_features(wrong),
         wrong_count=wrong[0].total if wrong else 0,
+        health=health_checks(db, device),
     )
 
 

@@ -16,6 +16,11 @@ _TROUBLE: dict[Verdict, str] = {
     "contended": "shared the device with another process",
     "skipped": "skipped",
 }
+_VERIFIED = {
+    "pass": "passed its verification",
+    "fail": "failed its verification",
+    "untested": "could not be verified",
+}
 
 
 def featured_result(record: RunRecord) -> int | None:
@@ -57,6 +62,8 @@ def summarise_run(record: RunRecord, card_name: str) -> str:
         return f"This run of the {card_name} was retracted, and counts in no figure."
     if not run.results:
         return f"The {card_name} could not be reached: {(run.device.unreachable or '').rstrip('.')}."
+    if run.verification:
+        return f"The {card_name} {_VERIFIED[run.verification.verdict]}."
     counts = Counter(record.verdicts)
     if counts["diagnostic"] and counts.keys() <= {"diagnostic", "skipped"}:
         skipped = f"; {counts['skipped']} skipped" if counts["skipped"] else ""

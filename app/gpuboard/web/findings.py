@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import Field
 
 from gpuagent.report import MAX_REASON_LENGTH
-from gpuboard.findings.evidence import CASES, Evidence, EvidencePoint
+from gpuboard.findings.evidence import Evidence, EvidencePoint
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import KINDS
 from gpuboard.findings.watcher import CurrentFindings
@@ -120,7 +120,7 @@ def _chart(finding: Finding) -> Chart:
 
 
 def _axis(evidence: Evidence) -> Axis:
-    if evidence.unit != CASES:
+    if evidence.unit.startswith("%"):
         return Axis(evidence.unit)
     most = max((value for trace in evidence.traces for value in trace.values), default=0)
     whole_numbers = {float(count): str(count) for count in range(6)} if most <= 5 else None

@@ -2,11 +2,14 @@
 
 from gpuboard.findings.context import Context
 from gpuboard.findings.finding import Finding, FindingKind
-from gpuboard.findings.kinds import change, failing, silent, slow_twin, wrong_answer
+from gpuboard.findings.kinds import change, failing, health, silent, slow_twin, wrong_answer
 
 _GRAVEST_FIRST = (
     FindingKind("wrong_answer", "wrong answer", "wrong answers", wrong_answer.detect, is_grave=True),
     FindingKind("failing", "failure", "failing cards", failing.detect, is_grave=True),
+    FindingKind(
+        "health", "unhealthy card", "health readings that call for action", health.detect, is_grave=True
+    ),
     FindingKind("slow_twin", "slow twin", "devices slower than their twins", slow_twin.detect),
     FindingKind("change", "change", "lasting changes", change.detect),
     FindingKind("silent", "silent machine", "machines that have gone silent", silent.detect),
