@@ -88,7 +88,7 @@ def test_the_cpu_is_verified_without_a_server_or_kernels(agent, tmp_path):
     run = read_run((tmp_path / "node.jsonl").read_bytes())
     assert (done.returncode, run.verification.verdict, run.verification.baseline) == (0, "pass", None)
     assert [(result.backend, result.status) for result in run.results] == [("cpu", "ok")] * 2
-    assert "speed was not judged" in done.stdout
+    assert "Speed was not judged" in done.stdout
 
 
 def test_ctrl_c_ends_the_load_at_once_and_gives_no_verdict(agent):

@@ -13,7 +13,6 @@ from gpuagent.report import Device, Fault, Load, Run, Verification, format_rate
 from gpuagent.system.terminal import counted
 
 STYLES = {"pass": "bold green", "fail": "bold red", "untested": "bold yellow"}
-NOT_JUDGED = "speed was not judged, for want of a baseline or of an undisturbed rate"
 COLUMNS = (ARITHMETIC, MEMORY, TRANSFERS)
 
 
@@ -73,12 +72,20 @@ def _notes(slots: Sequence[tuple[Device, Verification]]) -> list[str]:
     places: dict[str, list[str]] = defaultdict(list)
     for device, verification in slots:
         notes = [f"Arithmetic: {load.setup}" for load in verification.loads if load.name == ARITHMETIC]
-        for note in (*notes, f"Baseline: {verification.baseline or NOT_JUDGED}"):
+        for note in (*notes, _baseline_note(verification)):
             places[note].append(_slot(device))
     return [
         f"{note}." if len(own) == len(slots) else f"{note} ({', '.join(own)})."
         for note, own in sorted(places.items())
     ]
+
+
+def _baseline_note(verification: Verification) -> str:
+    if verification.baseline:
+        return f"Baseline: {verification.baseline}"
+    if verification.verdict == "pass" and not all(load.rate for load in verification.loads):
+        return "Speed was not judged: other work, or running on battery, disturbed the rates"
+    return "Speed was not judged: there is no baseline"
 
 
 def _show_faults(subject: str, faults: Sequence[Fault], console: Console) -> None:

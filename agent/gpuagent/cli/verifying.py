@@ -1,6 +1,5 @@
 """`gpuagent verify`. It imports late, for a quick --help."""
 
-import math
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +8,7 @@ import typer
 
 from gpuagent.cli.measuring import DAY, BackendOption, DeviceOption, OutputOption, ShareOption
 from gpuagent.cli.setup import JsonOption
-from gpuagent.errors import AgentError, Exit
+from gpuagent.errors import Exit
 
 MOST_GPUS = 1024
 
@@ -46,8 +45,6 @@ def verify(
     from gpuagent.runner.machine_run import Selection
     from gpuagent.runner.verification import Criteria, exit_code, verify_node
 
-    if math.isnan(minutes + tolerance):
-        raise AgentError("--minutes and --tolerance take numbers.", Exit.USAGE)
     selection = Selection(device or (), [str(name) for name in backend or ()], prefer_gpus=True, share=share)
     criteria = Criteria(tolerance, BaselineFile.read(baseline) if baseline else None, expect_gpus, share)
     measure = partial(verify_node, selection, minutes * 60, criteria)
