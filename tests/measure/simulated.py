@@ -46,6 +46,7 @@ EFFICIENCY = 0.6
 LINK = 1.5e9
 LAUNCH = 20e-6
 COMPILE = 0.5
+BYTES_A_THREAD = {"copy": 32, "evict": 16, "poison": 4, "fill": 16, "copy_checked": 32, "compare": 48}
 DESKTOP = 200 * 2**20
 
 
@@ -142,6 +143,6 @@ class SimulatedCard(Backend):
             elif name == "hold":
                 self.queue(seconds=int(arguments[1]) * 50e-9)
             else:
-                self.queue(moved=threads * {"copy": 32, "evict": 16, "poison": 4}[name])
+                self.queue(moved=threads * BYTES_A_THREAD[name])
 
         return launch

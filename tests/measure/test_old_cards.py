@@ -15,9 +15,11 @@ from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.report import Check
 from gpuagent.runner.benchmark_suite import BenchmarkSuite
+from gpuagent.runner.integrity_suite import VerificationSuite
 from gpuagent.runner.workload_info import describe_workload
 from gpuagent.timing import pacing, prepared_case
 from gpuagent.timing.context import WorkerContext
+from gpuagent.timing.integrity.comparer import Comparer
 from gpuagent.timing.worker import attempt
 from gpuagent.workloads import Call, fft
 from gpuagent.workloads.registry import BUILT_IN
@@ -186,3 +188,16 @@ def test_launches_cover_every_part_once_and_stay_short(parts, seconds):
     assert [part for launch in launches for part in launch] == list(range(parts))
     assert all(len(launch) > 0 and len(launch) * seconds / parts < pacing.LAUNCH_LIMIT for launch in launches)
     assert pacing.split(parts, seconds, GT_720.facts.model_copy(update={"watchdog": False})) == [range(parts)]
+
+
+@pytest.mark.parametrize("card", [GT_720, GTX_580, GTX_960M], ids=lambda card: card.name)
+def test_a_verification_keeps_to_the_watchdog_and_its_minute(clock, tmp_path, monkeypatch, card):
+    monkeypatch.setattr(Comparer, "mismatches", lambda _: (0, []))
+    backend = SimulatedCard(card, card.backends[0], clock)
+    context = WorkerContext(backend, Sensors(LocalDevice(card.facts, {})), tmp_path)
+    results = VerificationSuite(60).results(
+        card.facts, backend.name, lambda job: attempt(job, lambda: context)
+    )
+    assert [result.reason for result in results] == [None] * 3
+    assert backend.longest_queue <= pacing.LAUNCH_LIMIT
+    assert 60 < clock.now < 80
