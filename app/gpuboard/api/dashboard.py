@@ -15,6 +15,7 @@ from gpuboard.views.machine import MachineDetail, MachineQuery, view_machine
 from gpuboard.views.profiles import CardFacts, all_profiles
 from gpuboard.views.ranking import Ranking, rank
 from gpuboard.views.ranking_rows import RankingQuery
+from gpuboard.views.search import Suggestions, suggest
 
 router = APIRouter(prefix="/api/v1", tags=["dashboard"], dependencies=[Depends(reader)])
 
@@ -49,6 +50,12 @@ def list_cards(lab: CurrentLab) -> CardList:
 def get_card(slug: str, lab: CurrentLab, query: Annotated[CardQuery, Query()]) -> CardView:
     """One card's figures, and its devices and neighbours on one workload."""
     return view_card(lab, slug, query)
+
+
+@router.get("/search")
+def search(lab: CurrentLab, q: Search = "", cards_only: bool = False) -> Suggestions:
+    """The cards and machines that some words may mean. With `cards_only`, a machine gives its cards."""
+    return suggest(lab, q, cards_only=cards_only)
 
 
 @router.get("/fleet")

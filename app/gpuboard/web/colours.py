@@ -7,6 +7,9 @@ from functools import lru_cache
 from gpuboard import catalog
 
 NEUTRAL = "#858b96"
+# For the series of one chart, in order. Each reads on the light theme and on the dark.
+PALETTE = ("#3d74f0", "#e8772e", "#17a589", "#b05fd6", "#d9a514", "#e0527e", "#2bb1d9", "#7f9a2c")
+ACCENT = PALETTE[0]
 _HUE_STEP = 138.7  # Near the golden angle.
 _LIGHTNESS = (0.62, 0.70, 0.55)
 # From Björn Ottosson's definition of Oklab.

@@ -21,6 +21,7 @@ from gpuboard.web.assets import asset_url
 from gpuboard.web.charts import Chart
 from gpuboard.web.colours import card_colour
 from gpuboard.web.specifications import source_name, specifications
+from gpuboard.web.terms import explained
 
 _QUANTITY = re.compile(r"\d [^/\d,.]{1,12}/s(?: per [W$])?|N = ")
 
@@ -42,15 +43,15 @@ def _is_local(request: Request) -> bool:
 
 def _chart_json(chart: Chart) -> Markup:
     """For a script element that holds data, which only "<" could end."""
-    data = orjson.dumps({"title": chart.title, "figure": chart.figure, "table": chart.table})
+    data = orjson.dumps(chart)
     return Markup(data.replace(b"<", rb"\u003c").decode())
 
 
 @lru_cache(maxsize=4096)
-def _card_link(slug: str, name: str) -> Markup:
+def _card_link(slug: str, name: str, colour: str | None = None) -> Markup:
     """Not a macro, because a large fleet's page has hundreds of the same few."""
-    link = Markup('<a class="card" href="/cards/{}" style="--card: {}">{}</a>')
-    return link.format(slug, card_colour(slug), name)
+    swatch = Markup(' style="--card: {}"').format(colour) if colour else ""
+    return Markup('<a class="card" href="/cards/{}"{}>{}</a>').format(slug, swatch, name)
 
 
 def _unbroken(sentence: str) -> str:
@@ -98,6 +99,7 @@ templates.filters.update(
     counted=text.counted,
     device_url=links.device_url,
     dollars=text.dollars,
+    explained=explained,
     fault_url=links.fault_url,
     fraction=text.fraction,
     gibibytes=lambda count: f"{text.digits(count / 2**30)} GiB",

@@ -2,8 +2,8 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from gpuboard.web.colours import NEUTRAL
 
@@ -30,6 +30,13 @@ class Chart:
     table: list[Sequence[object]]
     json_url: str
     caption: str = ""
+    subtitle: str = ""
+
+    def about(self, subtitle: str = "", **facts: object) -> Self:
+        """So that a saved chart stands alone: the PNG gets the subtitle, and the CSV a column a fact."""
+        header, *rows = self.table
+        table: list[Sequence[object]] = [(*facts, *header), *((*facts.values(), *row) for row in rows)]
+        return replace(self, subtitle=subtitle, table=table)
 
 
 def plain(text: str) -> str:

@@ -40,6 +40,8 @@ addEventListener("pointerdown", () => (pointing = true), true);
 addEventListener("keydown", () => (pointing = false), true);
 
 for (const form of document.querySelectorAll("form[method=get]")) {
+  // After Back, a browser would refill the controls with values that the page does not use.
+  form.autocomplete = "off";
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     location.assign(address(form));
