@@ -9,7 +9,7 @@ import pytest
 from gpuagent.backends import KERNEL_BACKENDS, backend_class
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.timing import cores
+from gpuagent.timing import cores, stopping
 from gpuagent.timing.context import WorkerContext
 from gpuagent.workloads import Workload
 from gpuagent.workloads.built_in import MemoryBound
@@ -51,6 +51,7 @@ def _context(request, open_context, monkeypatch):
     for kind in (Workload, MemoryBound):
         monkeypatch.setattr(kind, "burst_limit", 0.002)
     monkeypatch.setattr(cores, "SHORTEST_WATCH", 0)
+    monkeypatch.setattr(stopping, "SETTLING_TIME", 0)
     opened = open_context(*request.param)
     yield opened
     opened.backend.end_case()

@@ -78,7 +78,7 @@ def test_after_compiling_ahead_a_worker_compiles_none_of_the_cases_kernels(cpu, 
     monkeypatch.setattr(compiling, "FEWEST_PROCESSES", 1)
     # PoCL has different code for the narrow launch and the wide one.
     jobs = [job("copy", 64), job("copy", 1024)]
-    compiling.compile_ahead(cpu, jobs, tmp_path)
+    compiling.compile_ahead([(cpu, jobs)], tmp_path)
     compiled = set(tmp_path.rglob("copy.so"))
     supervisor = Supervisor(cpu, "opencl", tmp_path)
     assert [supervisor.execute(each).status for each in jobs] == ["ok", "ok"]
@@ -87,7 +87,7 @@ def test_after_compiling_ahead_a_worker_compiles_none_of_the_cases_kernels(cpu, 
     assert set(tmp_path.rglob("copy.so")) == compiled
 
     monkeypatch.setattr(compiling, "start_call", None)
-    compiling.compile_ahead(cpu, jobs, tmp_path)
+    compiling.compile_ahead([(cpu, jobs)], tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_small_host_or_card_gets_no_extra_processes(cpu, tmp_path, monkeypatch
     monkeypatch.setattr(compiling, "usable_cores", lambda: cores)
     monkeypatch.setattr(compiling, "start_call", None)
     card = replace(cpu, facts=GT_720.facts.model_copy(update={"memory_bytes": memory}))
-    compiling.compile_ahead(card, [job("fft", 2**power) for power in range(1, 14)], tmp_path)
+    compiling.compile_ahead([(card, [job("fft", 2**power) for power in range(1, 14)])], tmp_path)
     assert not list(tmp_path.iterdir())
 
 
@@ -110,6 +110,5 @@ def spin(seconds):
 
 def test_the_pools_work_counts_as_the_cases_own():
     before = Usage.now()
-    helper, own = Pool.map(spin, [0.2, 0])
-    assert helper != own == os.getpid()
+    assert len({*Pool.map(spin, [0.2, 0, 0], processes=2), os.getpid()}) == 3
     assert Usage.now().process - before.process >= 0.2

@@ -17,6 +17,7 @@ from gpuagent.backends import (
     QueuedWork,
     UnsupportedError,
 )
+from gpuagent.system.threads import map_items
 
 
 class Cpu(Backend):
@@ -33,7 +34,7 @@ class Cpu(Backend):
         return np.empty(shape, dtype)
 
     def write(self, target: DeviceArray, source: HostArray) -> None:
-        np.copyto(target, source)
+        map_items(lambda rows: np.copyto(target[rows], source[rows]), len(source), source[:1].nbytes)
 
     # The device's memory is the host's.
     pinned = empty

@@ -17,7 +17,6 @@ from gpuagent.definitions import BackendName, ResultKey
 from gpuagent.devices import LocalDevice
 from gpuagent.devices.telemetry import busy_reason
 from gpuagent.report import SCHEMA, Device, Health, Machine, Result, Run
-from gpuagent.runner.compiling import compile_ahead
 from gpuagent.runner.health_watch import HealthWatch
 from gpuagent.runner.journal import Journal
 from gpuagent.runner.quarantine import Quarantine
@@ -109,18 +108,20 @@ class DeviceRun:
         suite: Suite,
         announce: Callable[[Job], object],
         listen: Listener = lambda _: None,
-        plan: Sequence[Job] = (),
+        prepare: Callable[[], object] = lambda: None,
     ) -> None:
-        """The kernels of the jobs in `plan` are compiled first."""
+        """`prepare` is called before the first case, once the device is known to be free."""
         self._header["started_at"] = datetime.now(UTC)
         for supervisor in self._supervisors.values():
             supervisor.listen = listen
         with HealthWatch(self._device) as watch:
             if not self._device.facts.unreachable:
-                self._run_suite(suite, announce, plan)
+                self._run_suite(suite, announce, prepare)
             self._health = watch.read()
 
-    def _run_suite(self, suite: Suite, announce: Callable[[Job], object], plan: Sequence[Job]) -> None:
+    def _run_suite(
+        self, suite: Suite, announce: Callable[[Job], object], prepare: Callable[[], object]
+    ) -> None:
         usable = list(self._usable.values())
         with ExitStack() as cleanup:
             for supervisor in usable:
@@ -129,7 +130,7 @@ class DeviceRun:
             if usable and self._device.facts.kind == "gpu":
                 self._approach_card(usable[0])
             if self._usable:
-                compile_ahead(self._device, plan, self._journal.state_dir)
+                prepare()
             # A worker that is still loading would compete with another's timed calls.
             for supervisor in list(self._usable.values())[1:]:
                 with suppress(ChildLostError):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 
 from gpuagent.definitions import BACKENDS, BackendName
@@ -12,6 +13,7 @@ from gpuagent.devices.exclusions import excluded_backends
 from gpuagent.errors import AgentError, Exit
 from gpuagent.home.settings import AgentSettings
 from gpuagent.report import FLAGS, Run
+from gpuagent.runner.compiling import compile_ahead
 from gpuagent.runner.conditions import DeferredError, disturbances, machine_lock
 from gpuagent.runner.device_run import EXCLUDED, Assignment, DeviceRun, Suite
 from gpuagent.runner.journal import Journal
@@ -74,11 +76,16 @@ def run_machine(
         ]
         plans = [device_run.plan(suite) for device_run in device_runs]
         progress = Progress(job for plan in plans for job in plan)
-        for assignment, device_run, plan in zip(assignments, device_runs, plans, strict=True):
+        planned = [(each.device, plan) for each, plan in zip(assignments, plans, strict=True)]
+        for (device, plan), device_run in zip(planned, device_runs, strict=True):
+            # The CPU needs nobody's leave, and its kernels fill the cores that wait for a card's driver.
+            together = [each for each in planned if each[0] is device or each[0].facts.kind == "cpu"]
             try:
-                with progress.device(assignment.device.facts.name, plan) as announce:
+                with progress.device(device.facts.name, plan) as announce:
                     device_run.take_workers(spares)
-                    device_run.measure(suite, announce, plan=plan)
+                    device_run.measure(
+                        suite, announce, prepare=partial(compile_ahead, together, journal.state_dir)
+                    )
             finally:
                 if run := device_run.report():
                     keep(run)

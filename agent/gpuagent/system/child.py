@@ -6,7 +6,8 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from multiprocessing import connection
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -73,6 +74,12 @@ class Child(contextlib.AbstractContextManager["Child"]):
             self._process.join(KILL_PATIENCE)
             raise ChildCrashedError(f"crashed ({_describe_exit(self._process.exitcode)})") from None
         raise ChildHungError(f"gave no answer for {timeout:.0f} s")
+
+    @staticmethod
+    def wait_for_any(children: Iterable["Child"]) -> list["Child"]:
+        """Those that have an answer, or have died."""
+        by_pipe: dict[Any, Child] = {child._pipe: child for child in children}
+        return [by_pipe[pipe] for pipe in connection.wait(by_pipe)]
 
     def kill(self, *, wait: bool = True) -> None:
         if self._process.is_alive():

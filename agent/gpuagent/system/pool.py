@@ -8,8 +8,6 @@ from gpuagent.system.child import Channel, Child, environment
 
 Task = TypeVar("Task")
 T = TypeVar("T")
-# The worker's parent ends a hung case sooner.
-PATIENCE = 24 * 3600
 
 
 class Pool:
@@ -20,19 +18,26 @@ class Pool:
     cpu_seconds = 0.0
 
     @classmethod
-    def map(cls, function: Callable[[Task], T], tasks: Sequence[Task]) -> list[T]:
-        """A process for each task; this one takes the last. Raises ChildLostError."""
-        *given, own = tasks
+    def map(cls, function: Callable[[Task], T], tasks: Sequence[Task], processes: int) -> list[T]:
+        """A process takes the next task when it is free. Raises ChildLostError."""
+        if min(len(tasks), processes) == 1:
+            return [function(task) for task in tasks]
         # Each would otherwise start a thread of OpenBLAS for every core.
         with environment(OPENBLAS_NUM_THREADS="1"):
-            cls._children += [Child(_serve) for _ in given[len(cls._children) :]]
-        busy = cls._children[: len(given)]
-        for child, task in zip(busy, given, strict=True):
-            child.send((function, task))
-        last = function(own)
-        answers = [child.receive(PATIENCE) for child in busy]
-        cls.cpu_seconds += sum(seconds for _, seconds in answers)
-        return [*(value for value, _ in answers), last]
+            cls._children += [Child(_serve) for _ in range(len(cls._children), processes)]
+        waiting, busy = enumerate(tasks), dict[Child, int]()
+        values: dict[int, T] = {}
+        free = cls._children[:processes]
+        while True:
+            for child, (index, task) in zip(free, waiting, strict=False):
+                child.send((function, task))
+                busy[child] = index
+            if not busy:
+                return [values[index] for index in range(len(tasks))]
+            free = Child.wait_for_any(busy)
+            for child in free:
+                values[busy.pop(child)], seconds = child.receive(0)
+                cls.cpu_seconds += seconds
 
 
 def _serve(channel: Channel) -> None:

@@ -12,16 +12,16 @@ from gpuagent.definitions import DOUBLE, Precision
 from gpuagent.devices.cgroups import memory_left
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.report import format_si
+from gpuagent.system.threads import Cores, map_items
 from gpuagent.timing.stopwatch import Stopwatch
 from gpuagent.timing.tuning import Tuner
 from gpuagent.workloads import Array, ceil_div
-from gpuagent.workloads.host import Cores
 
 # Left for the driver's own needs, the desktop and other programs.
 USABLE_SHARE = 0.85
 # Where nothing reports free memory, a desktop is assumed to hold the rest.
 ASSUMED_FREE_SHARE = 0.7
-HOST_THREADS = 12
+HOST_THREADS = 16
 PAGE = 4096
 # The note of a worker that has a load prepared. It goes on when the parent answers.
 READY = "ready"
@@ -47,6 +47,10 @@ class WorkerContext:
         self.tuner = Tuner(state_dir / "tuning", device.id, device.driver, dict(backend.versions))
         self.is_awake = False
         self._host_memory = np.empty(0, np.uint8)
+
+    def has_top_clock(self) -> bool:
+        telemetry, top = self.sensors.read(), self.backend.device.clock_mhz
+        return bool(telemetry and telemetry.clock_mhz and top and telemetry.clock_mhz >= top)
 
     def device_room(self) -> int:
         limits = self.backend.limits
@@ -85,7 +89,9 @@ class WorkerContext:
             starts[-1] = 0
         size = max(start + array.bytes for start, array in zip(starts, arrays, strict=True))
         if size > self._host_memory.nbytes:
-            self._host_memory = np.empty(size, np.uint8)
+            memory = self._host_memory = np.empty(size, np.uint8)
+            # Otherwise a download would fault its pages in on one core, and count that as its own time.
+            map_items(lambda block: memory[block][::PAGE].fill(0), size, 1)
         return [
             self._host_memory[start : start + array.bytes].view(array.dtype).reshape(array.shape)
             for start, array in zip(starts, arrays, strict=True)

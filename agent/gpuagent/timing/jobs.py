@@ -96,13 +96,19 @@ class BurstJob(Job):
         watch = CoreWatch(context.backend.device)
         rule = prepared.burst()
         telemetry = context.sensors.read()
+        is_cpu = context.backend.device.kind == "cpu"
+        # A CPU's calls differ by 5 to 10% where its cores share a chip with others' work, or change their
+        # clocks, so its median needs more samples than a card's. None help while cores are kept from it.
+        if is_cpu and rule.may_settle and not watch.saw_shortage(prepared.call_once):
+            while rule.may_settle:
+                prepared.add_sample(rule)
         flags = _flags(context, telemetry, noisy=rule.noisy, starved=watch.saw_shortage(prepared.call_once))
         seen = {"flags": flags, "telemetry": telemetry, "tuning": describe(prepared.tuning)}
         check = prepared.check()
         if check.failed:
             return self._wrong(check, **seen)
         has_transfers = load(self.source).has_end_to_end and context.backend.runs_kernels
-        end_to_end = prepared.end_to_end() if has_transfers else None
+        end_to_end = prepared.end_to_end(statistics.median(rule.samples)) if has_transfers else None
         return self._timed(context, rule.samples, check=check, end_to_end_seconds=end_to_end, **seen)
 
 

@@ -5,8 +5,6 @@ import statistics
 import time
 from functools import partial
 
-import numpy as np
-
 from gpuagent.backends import DeviceArray, Launch, UnsupportedError
 from gpuagent.report import Check
 from gpuagent.timing import pacing
@@ -26,9 +24,12 @@ CALLS_A_SAMPLE = 4
 CLOCK_WANDER = 0.15
 # Smaller cases vary more than that from one process to the next, however long they are sampled.
 CLOCK_BOUND_SIZE = 2048
+SMALL_CASE_SAMPLES = 40
 RACE_SLICE = 0.04
 RACE_TIME = 0.03
 RACE_SAMPLES = 15
+# A candidate whose first calls all take this many times the best one's time gets no more.
+HOPELESS = 1.1
 END_TO_END_TIME = 0.02
 END_TO_END_SAMPLES = 5
 # Bytes that take about END_TO_END_TIME to move between ordinary memory and the fastest cards.
@@ -53,6 +54,7 @@ class PreparedCase:
             raise UnsupportedError("no smaller size ran, so it might outlast a display's watchdog")
         self._fill_host(seed)
         self._upload()
+        self._best_candidate = math.inf
         self.tuning = context.tuner.choose(
             candidates, (workload.source, case), self._race, context.sensors.is_shared
         )
@@ -63,7 +65,7 @@ class PreparedCase:
         shapes = [Array.of(*each) for each in workload.arrays(case)]
         sizes = [shape.bytes for shape in shapes]
         on_host = max(sum(sizes[:-1]), sizes[-1]) if workload.checker_drops_inputs else sum(sizes)
-        self._moves_much = self._backend.limits.is_gpu and sum(sizes) >= LARGE_TRANSFER
+        self._moves_much = self._backend.runs_kernels and sum(sizes) >= LARGE_TRANSFER
         self._context.require_room(shapes, workload.scratch_bytes(case), on_host)
         *self._inputs, self.answer = self._context.host_arrays(
             shapes, overlap_last=workload.checker_drops_inputs
@@ -78,9 +80,8 @@ class PreparedCase:
         inputs = [self._backend.upload(array) for array in self._inputs]
         output = self._backend.empty(self.answer.shape, self.answer.dtype)
         if self._moves_much:
-            # OpenCL allocates at a buffer's first use.
-            self._backend.write(output, np.zeros(1, np.uint8))
-            self._backend.finish()
+            # OpenCL allocates at a buffer's first use, and a CPU at each page's.
+            self._stopwatch.poison(output, 1 if self._backend.limits.is_gpu else self.answer.nbytes)
         self.arrays: list[DeviceArray] = [*inputs, output]
         self._upload_seconds = time.perf_counter() - start
 
@@ -99,15 +100,22 @@ class PreparedCase:
             return math.inf
         launch = partial(call.launch, range(count))
         self._warm(launch)
+        scale = call.parts / count
         samples = [self._stopwatch.time(launch)]
         while len(samples) < 3 or (len(samples) < RACE_SAMPLES and sum(samples) < RACE_TIME):
+            is_long_enough = len(samples) >= 3 or sum(samples) >= RACE_TIME / 2
+            if is_long_enough and min(samples) * scale > HOPELESS * self._best_candidate:
+                break
             samples.append(self._stopwatch.time(launch))
-        return statistics.median(samples) * call.parts / count
+        seconds = statistics.median(samples) * scale
+        self._best_candidate = min(self._best_candidate, seconds)
+        return seconds
 
     def _warm(self, launch: Launch) -> None:
         """The first launch also loads code and makes handles."""
         self._stopwatch.cross_check(launch)
-        deadline = time.perf_counter() + (WARM_TIME if self._context.is_awake else WAKE_TIME)
+        is_awake = self._context.is_awake or self._context.has_top_clock()
+        deadline = time.perf_counter() + (WARM_TIME if is_awake else WAKE_TIME)
         last_start = deadline - min(self._predicted, WAKE_TIME / 2)
         while self._backend.limits.is_gpu and time.perf_counter() < last_start:
             self._stopwatch.time_both(launch)
@@ -131,13 +139,20 @@ class PreparedCase:
 
     def burst(self) -> StoppingRule:
         is_short = self._backend.limits.is_gpu and self._predicted < RACE_SLICE and self.sample() < SHORT_CALL
-        calls = CALLS_A_SAMPLE if is_short else 1
-        shortest = CLOCK_WANDER if is_short and self._case.size >= CLOCK_BOUND_SIZE else 0
-        rule = StoppingRule(self._workload.burst_limit, shortest)
+        limit = self._workload.burst_limit
+        if not is_short:
+            rule = StoppingRule(limit)
+        elif self._case.size >= CLOCK_BOUND_SIZE:
+            rule = StoppingRule(limit, shortest=CLOCK_WANDER)
+        else:
+            rule = StoppingRule(limit, most_samples=SMALL_CASE_SAMPLES)
         while not rule.done:
-            start = time.perf_counter()
-            rule.add(statistics.fmean(self.sample() for _ in range(calls)), time.perf_counter() - start)
+            self.add_sample(rule, CALLS_A_SAMPLE if is_short else 1)
         return rule
+
+    def add_sample(self, rule: StoppingRule, calls: int = 1) -> None:
+        start = time.perf_counter()
+        rule.add(statistics.fmean(self.sample() for _ in range(calls)), time.perf_counter() - start)
 
     def call_once(self) -> None:
         for launch in self.launches:
@@ -166,11 +181,13 @@ class PreparedCase:
         self._backend.finish()
         self._download_seconds = time.perf_counter() - start
 
-    def end_to_end(self) -> float:
+    def end_to_end(self, call_seconds: float) -> float:
         """Allocate, upload, compute and download, on the host's clock and with ordinary host memory."""
         if self._moves_much:
             # There is time for one sample, whose transfers were already made for the burst and its check.
-            return self._upload_seconds + self._time_call() + self._download_seconds
+            # Beside a long call, the cost of launching it is nothing.
+            computing = call_seconds if call_seconds >= END_TO_END_TIME else self._time_call()
+            return self._upload_seconds + computing + self._download_seconds
         samples: list[float] = []
         while len(samples) < END_TO_END_SAMPLES and sum(samples) < END_TO_END_TIME:
             del self.arrays, self.launches, self._call

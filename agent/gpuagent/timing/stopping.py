@@ -9,6 +9,7 @@ FEWEST_SAMPLES = 3
 FEWEST_FOR_STEADY = 8
 STEADY = 0.0025
 NOISY = 0.03
+SETTLING_TIME = 1.5
 # Device timers tick in steps of 32 ns to a microsecond; doubt below that says nothing about the card.
 TIMER_DOUBT = 32e-9
 TIMER_STEP = 1e-6
@@ -17,8 +18,8 @@ TIMER_STEP = 1e-6
 class StoppingRule:
     """Done when the median is steady, or the time is up."""
 
-    def __init__(self, time_limit: float, shortest: float = 0) -> None:
-        self._time_limit, self._shortest = time_limit, shortest
+    def __init__(self, time_limit: float, shortest: float = 0, most_samples: int = MAX_SAMPLES) -> None:
+        self._time_limit, self._shortest, self._most_samples = time_limit, shortest, most_samples
         self.samples: list[float] = []
         self._elapsed = 0.0
 
@@ -30,7 +31,7 @@ class StoppingRule:
     @property
     def done(self) -> bool:
         count = len(self.samples)
-        if count >= MAX_SAMPLES or (count >= FEWEST_SAMPLES and self._elapsed >= self._time_limit):
+        if count >= self._most_samples or (count >= FEWEST_SAMPLES and self._elapsed >= self._time_limit):
             return True
         is_long_enough = count >= FEWEST_FOR_STEADY and self._elapsed >= self._shortest
         return is_long_enough and self._is_known_within(STEADY, TIMER_DOUBT)
@@ -38,6 +39,13 @@ class StoppingRule:
     @property
     def noisy(self) -> bool:
         return not self._is_known_within(NOISY, TIMER_STEP)
+
+    @property
+    def may_settle(self) -> bool:
+        """Noisy, with time for more samples. Among fewer than eight, the extremes are the interval."""
+        count = len(self.samples)
+        needed = self._elapsed / count * max(count + 1, FEWEST_FOR_STEADY)
+        return self.noisy and count < MAX_SAMPLES and needed <= SETTLING_TIME
 
     def _is_known_within(self, share: float, floor: float) -> bool:
         """By half the median's 95% confidence interval, from order statistics."""

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
+from gpuagent.system.threads import Cores
 from gpuagent.workloads import Array, Call, Case, Checker, Tuning
 from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
 from gpuagent.workloads.fft_plan import FftPlan, nearest_sizes, plans
-from gpuagent.workloads.host import Cores, probe_vector, project, projection_checker
+from gpuagent.workloads.host import probe_vector, project, projection_checker
 
 # Enough to cut the slowest card's largest transform into launches that a watchdog lets through.
 PARTS_A_PASS = 16

@@ -8,9 +8,10 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray
 from gpuagent.definitions import FMAS_A_SEED
+from gpuagent.system.threads import map_blocks
 from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
 from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
-from gpuagent.workloads.host import BLOCK_ELEMENTS, map_blocks
+from gpuagent.workloads.host import BLOCK_ELEMENTS
 
 PAIRS = 8
 STEPS = FMAS_A_SEED // (2 * PAIRS)

@@ -8,7 +8,7 @@ import numpy as np
 from gpuagent.backends import Backend, DeviceArray, HostArray
 from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
 from gpuagent.workloads.built_in import OWN_KERNELS, MemoryBound, kernel_source
-from gpuagent.workloads.host import Cores, map_blocks, map_rows
+from gpuagent.workloads.host import map_rows
 
 CX = CY = 0.001
 CENTRE = 1 - 2 * CX - 2 * CY
@@ -73,9 +73,11 @@ class Heat(MemoryBound):
             def worst(rows: slice) -> float:
                 first, last = rows.start, min(rows.stop, case.size - 2)
                 window = old[first : last + 2]
-                error = (window[:-2, 1:-1] + window[2:, 1:-1]) * CY
-                error += (window[1:-1, :-2] + window[1:-1, 2:]) * CX
-                error += window[1:-1, 1:-1] * CENTRE
+                error = window[:-2, 1:-1] + window[2:, 1:-1]
+                error *= CY
+                term = window[1:-1, :-2] + window[1:-1, 2:]
+                error += np.multiply(term, CX, out=term)
+                error += np.multiply(window[1:-1, 1:-1], CENTRE, out=term)
                 error -= new[first + 1 : last + 1, 1:-1]
                 return float(np.abs(error, out=error).max(initial=0))
 
@@ -96,6 +98,7 @@ def _numpy_step(old: HostArray, new: HostArray) -> None:
     def step(rows: slice) -> None:
         # On the flat grid every operand is contiguous. The edge columns get nonsense, and are zeroed after.
         start, stop = max(rows.start, 1) * n, min(rows.stop, n - 1) * n
+        # In place throughout, since a temporary of this size would be fresh pages each time.
         if start < stop:
             flat, out = old.reshape(-1), new.reshape(-1)[start:stop]
             np.add(flat[start - 1 : stop - 1], flat[start + 1 : stop + 1], out=out)
@@ -106,5 +109,5 @@ def _numpy_step(old: HostArray, new: HostArray) -> None:
             out += flat[start:stop]
             out *= CENTRE
 
-    map_blocks(step, n, max(1, min(2**21 // old[0].nbytes, ceil_div(n, Cores.count))))
+    map_rows(step, old)
     _zero_edge(new)

@@ -1,14 +1,12 @@
-"""Random inputs and the checks' arithmetic on large host arrays, in cache-sized blocks on all cores."""
+"""Random inputs and the checks' arithmetic on large host arrays, on all cores."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from gpuagent.backends import HostArray
+from gpuagent.system.threads import blas, map_blocks, map_items
 from gpuagent.workloads import Check, ceil_div
 
 T = TypeVar("T")
@@ -16,42 +14,8 @@ BLOCK_ELEMENTS = 2**17
 RANDOM_STREAM = 2**20
 
 
-class Cores:
-    """How many threads this process computes with."""
-
-    count = 1
-
-    @classmethod
-    def use(cls, count: int) -> None:
-        cls.count = count
-        _blas().limit(limits=count)
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController()
-
-
-@cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads)
-
-
-def map_blocks(function: Callable[[slice], T], count: int, step: int) -> list[T]:
-    """Apply `function` to consecutive slices of `count` items, one stretch of slices a thread."""
-    blocks = [slice(start, min(start + step, count)) for start in range(0, count, step)]
-    if len(blocks) <= 1:
-        return [function(block) for block in blocks]
-    share = ceil_div(len(blocks), Cores.count)
-    stretches = _pool(Cores.count).map(
-        lambda first: [function(block) for block in blocks[first : first + share]],
-        range(0, len(blocks), share),
-    )
-    return [value for stretch in stretches for value in stretch]
-
-
 def map_rows(function: Callable[[slice], T], matrix: HostArray) -> list[T]:
-    return map_blocks(function, len(matrix), max(1, BLOCK_ELEMENTS // matrix.shape[1]))
+    return map_items(function, len(matrix), matrix[0].nbytes)
 
 
 def fill_random(array: HostArray, *seed: int) -> None:
@@ -62,14 +26,13 @@ def fill_random(array: HostArray, *seed: int) -> None:
     def fill(block: slice) -> None:
         generator = np.random.Generator(np.random.SFC64([*seed, block.start]))
         values = flat[block]
-        if not is_float:
-            values[:] = np.frombuffer(generator.bytes(len(values)), np.uint8)
-            return
-        for start in range(0, len(values), BLOCK_ELEMENTS):
-            piece = values[start : start + BLOCK_ELEMENTS]
-            generator.random(dtype=piece.dtype, out=piece)
-            piece *= 2
-            piece -= 1
+        if is_float:
+            generator.random(dtype=values.dtype, out=values)
+            values *= 2
+            values -= 1
+        else:
+            words = generator.bit_generator.random_raw(ceil_div(len(values), 8))
+            values[:] = words.view(np.uint8)[: len(values)]
 
     map_blocks(fill, len(flat), RANDOM_STREAM)
 
@@ -88,7 +51,7 @@ def project(matrix: HostArray, vector: HostArray) -> HostArray:
         with np.errstate(all="ignore"):
             return np.dot(matrix[rows].astype(wide.dtype, copy=False), wide)  # type: ignore[no-any-return]
 
-    with _blas().limit(limits=1):
+    with blas().limit(limits=1):
         return np.concatenate(map_rows(multiply, matrix))
 
 

@@ -9,14 +9,16 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
 from gpuagent.system.pool import Pool
+from gpuagent.system.threads import Cores
 from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
 from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
-from gpuagent.workloads.host import Cores
 from gpuagent.workloads.pi_reference import KERNEL_STREAM, MAX_POINTS, NUMPY_STREAM, SEED, expected_hits
 
 GROUP_SIZE = 128
 # Points whose arrays stay in a core's cache.
 NUMPY_BATCH = 2**14
+# Cores differ in speed from moment to moment, and the last one to finish sets the time.
+TASKS_A_CORE = 16
 
 
 class Pi(BuiltIn):
@@ -25,6 +27,8 @@ class Pi(BuiltIn):
     quick_size = 2**28
     implementations = OWN_KERNELS | {"cpu": "NumPy"}
     measuring_order = 1
+    # Sampling for longer does not narrow its spread from run to run.
+    burst_limit = 0.06
     source = kernel_source("pi")
 
     def __init__(self, seed: int = SEED) -> None:
@@ -56,9 +60,9 @@ class Pi(BuiltIn):
 
     def _count_with_numpy(self, case: Case) -> list[int]:
         starts = range(0, case.size, NUMPY_STREAM)
-        share = ceil_div(len(starts), Cores.count)
+        share = ceil_div(len(starts), Cores.count * TASKS_A_CORE)
         stretches = [starts[first : first + share] for first in range(0, len(starts), share)]
-        counts = Pool.map(partial(_count_streams, case, self.seed), stretches)
+        counts = Pool.map(partial(_count_streams, case, self.seed), stretches, Cores.count)
         return list(chain.from_iterable(counts))
 
     def checker(self, case: Case, *inputs: HostArray) -> Checker:
@@ -71,13 +75,17 @@ def _count_streams(case: Case, seed: int, starts: range) -> list[int]:
     """The hits of each stream that begins at one of these points."""
     real, integer = case.real, np.dtype(f"i{case.real.itemsize}")
     radius_squared = real.type(np.iinfo(integer).min) ** 2
+    # Made once, since the allocator would give the pages of temporaries back after each batch.
+    room = np.empty(2 * NUMPY_BATCH, real)
 
     def count(first: int) -> int:
         bits = np.random.SFC64([seed, first // NUMPY_STREAM])
         hits, stop = 0, min(first + NUMPY_STREAM, case.size)
         for start in range(first, stop, NUMPY_BATCH):
             words = min(NUMPY_BATCH, stop - start) * integer.itemsize // 4
-            squares = bits.random_raw(words).view(integer).astype(real)
+            coordinates = bits.random_raw(words).view(integer)
+            squares = room[: len(coordinates)]
+            squares[:] = coordinates
             squares *= squares
             hits += int(np.count_nonzero(squares[0::2] + squares[1::2] < radius_squared))
         return hits

@@ -8,7 +8,8 @@ import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, Kernel
 from gpuagent.definitions import DOUBLE, SINGLE
-from gpuagent.workloads.host import BLOCK_ELEMENTS, map_blocks
+from gpuagent.system.threads import map_blocks
+from gpuagent.workloads.host import BLOCK_ELEMENTS
 
 SOURCE = files(__package__).joinpath("kernels.cl").read_text("utf-8")
 MIXER = 0x9E3779B97F4A7C15
