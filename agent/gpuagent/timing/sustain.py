@@ -31,7 +31,7 @@ def sustain(context: WorkerContext, prepared: PreparedCase, duration: float) -> 
     for point in hold(context, partial(_batch, context, prepared, calls_a_batch(prepared)), duration):
         curve.append(point)
         energy.append(EnergyReading(point.at, context.sensors.joules()))
-    seconds = settled_seconds(curve)
+    seconds = statistics.median(settled_seconds(curve))
     watts = _mean_power(energy[max(0, len(energy) // 2 - 1) :])
     return Sustained(duration=curve[-1].at, seconds=seconds, joules=watts and watts * seconds, curve=curve)
 
@@ -64,9 +64,9 @@ def hold(
             return
 
 
-def settled_seconds(curve: Sequence[CurvePoint]) -> float:
-    """Over the second half, when the card has met its power limit and warmed up."""
-    return statistics.median(point.seconds for point in curve[len(curve) // 2 :])
+def settled_seconds(curve: Sequence[CurvePoint]) -> list[float]:
+    """Of the second half, when the card has met its power limit and warmed up."""
+    return [point.seconds for point in curve[len(curve) // 2 :]]
 
 
 def _batch(context: WorkerContext, prepared: PreparedCase, repeats: int) -> float:

@@ -1,5 +1,6 @@
 """The loads of `check` and `verify`, as jobs for a worker."""
 
+import statistics
 import time
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -82,7 +83,9 @@ class Phase(Job):
             context.pulse(LoadPoint(rate=rate, **point.model_dump(exclude={"seconds"})))
         is_starved = not passes.wrong_count and cores.saw_shortage(passes.turn)
         is_contended = is_starved or passes.is_shared or context.sensors.is_shared()
-        return {"seconds": [settled_seconds(curve)], "flags": ["contended"] if is_contended else []}
+        # At its power limit a card's clock swings by a tenth within seconds, and only the mean is steady.
+        seconds = statistics.fmean(settled_seconds(curve))
+        return {"seconds": [seconds], "flags": ["contended"] if is_contended else []}
 
 
 class CopyPhase(Phase):
