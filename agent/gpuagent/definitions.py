@@ -53,6 +53,7 @@ PRECISIONS = {
 SINGLE, DOUBLE = "fp32", "fp64"
 # What a workload runs in unless it says otherwise, and what comparisons lead with.
 HEADLINE_PRECISIONS = (SINGLE, DOUBLE)
+TENSOR_PRECISIONS = tuple(name for name, precision in PRECISIONS.items() if not precision.kernel_type)
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,13 @@ from gpuagent.report import format_rate, format_si
 from gpuagent.timing.context import WorkerContext
 from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.workloads import Case, Workload
-from gpuagent.workloads.registry import BUILT_IN
+from gpuagent.workloads.registry import BUILT_IN, TENSOR_GEMM, load
+from gpuagent.workloads.tensor_cores import tensor_precisions
 
 DOUBLING = (256, 512, 1024, 2048, 4096, 8192)
 GEMM_SIZES = tuple(sorted((*DOUBLING, 1000, 3000, 4000)))
 OTHER_FFT_SIZES = (1000, 3000, 4000, 16384)
+RATES = ("gpuagent", "Peer", "Ratio")
 
 
 def median_seconds(context: WorkerContext, workload: Workload, precision: Precision, size: int) -> float:
@@ -38,6 +40,12 @@ def median_seconds(context: WorkerContext, workload: Workload, precision: Precis
     if check.failed:
         raise SystemExit(f"{type(workload).__name__} {precision} {size} is wrong: {check}")
     return statistics.median(samples)
+
+
+def fma_rate(context: WorkerContext, precision: Precision) -> float:
+    fma = BUILT_IN["fma"]
+    size = max(fma.sizes)
+    return WORKLOADS["fma"].work(size, precision) / median_seconds(context, fma, precision, size)
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterator[Sequence[object]]) -> None:
@@ -54,23 +62,11 @@ class Comparison:
             WorkerContext(kind(card.routes[kind.name], card.facts), Sensors(card), settings.state_dir)
             for kind in (Cuda, OpenCl, peers.BracketedOpenCl)
         )
-        self.fma = {precision: self._fma_rate(precision) for precision in HEADLINE_PRECISIONS}
+        self.fma = {precision: fma_rate(self.cuda, precision) for precision in HEADLINE_PRECISIONS}
         self.bandwidth = 2 * 4 * 8192**2 / median_seconds(self.cuda, peers.DriverCopy(), "fp32", 8192)
         ceilings = ", ".join(f"{format_rate(rate, 'flop')} in {name}" for name, rate in self.fma.items())
         print(f"{card.facts.name}, driver {card.facts.driver}")
-        print(
-            f"Ceilings: {ceilings} from plain FMAs; {format_rate(self.bandwidth, 'byte')} for a device copy"
-        )
-
-    def _fma_rate(self, precision: Precision) -> float:
-        backend, real = self.cuda.backend, Case(precision, 1, "cuda").real
-        groups = 32 * (backend.device.sm_count or 1)
-        kernel, out = (
-            backend.kernel(peers.FMA_KERNEL, "fma_chains", 256, precision),
-            backend.empty((groups * 256,), real),
-        )
-        samples = [self.cuda.stopwatch.time(lambda: kernel(groups, out, real.type(0.7))) for _ in range(20)]
-        return groups * 256 * peers.FMA_FLOP_A_THREAD / statistics.median(samples)
+        print(f"Ceilings: {ceilings} from `fma`; {format_rate(self.bandwidth, 'byte')} for a device copy")
 
     def share_of_ceiling(self, name: str, precision: Precision, size: int, seconds: float) -> str:
         """An FFT's ceiling is two passes over memory at the copy rate."""
@@ -100,6 +96,24 @@ class Comparison:
                 )
             if len(sizes) > 1:
                 yield precision, "geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.2f}×", ""
+
+    def versus_pytorch(self) -> Iterator[Sequence[object]]:
+        """In turns, because a card's clock follows the load just before."""
+        from benchmarks.kernels.pytorch_peer import PyTorchGemm
+
+        gemms = load(TENSOR_GEMM), PyTorchGemm()
+        for precision, size in product(tensor_precisions(self.cuda.backend.device), gemms[0].sizes):
+            turns = [[median_seconds(self.cuda, gemm, precision, size) for gemm in gemms] for _ in range(3)]
+            own, other = WORKLOADS["gemm"].work(size, precision) / np.median(turns, axis=0)
+            yield precision, size, format_rate(own, "flop"), format_rate(other, "flop"), f"{own / other:.2f}×"
+
+    def versus_clpeak(self) -> Iterator[Sequence[object]]:
+        for precision in HEADLINE_PRECISIONS:
+            other = peers.clpeak_rate(precision)
+            for context in (self.cuda, self.opencl):
+                own = fma_rate(context, precision)
+                rates = format_rate(own, "flop"), format_rate(other, "flop")
+                yield precision, context.backend.name, *rates, f"{own / other:.3f}×"
 
     def versus_nvbench(self, timeout: float) -> Iterator[Sequence[object]]:
         cases = [
@@ -150,7 +164,7 @@ def main() -> None:
     )
     arguments, comparison = parser.parse_args(), Comparison()
     cuda, opencl, bracketed = comparison.cuda, comparison.opencl, comparison.bracketed
-    headings = ("Precision", "N", "Time", "gpuagent", "Peer", "Ratio", "Of ceiling")
+    headings = ("Precision", "N", "Time", *RATES, "Of ceiling")
     tables = {
         "OpenCL GEMM against CLBlast": comparison.versus(bracketed, bracketed, peers.ClBlast(), GEMM_SIZES),
         "OpenCL FFT against VkFFT": comparison.versus(bracketed, bracketed, peers.VkFft(), DOUBLING),
@@ -170,23 +184,19 @@ def main() -> None:
         "CUDA copy against the driver's": comparison.versus(cuda, cuda, peers.DriverCopy(), [8192]),
         "OpenCL copy against the driver's": comparison.versus(opencl, cuda, peers.DriverCopy(), [8192]),
     }
-    for title, rows in tables.items():
+    every_table = [
+        *((title, headings, rows) for title, rows in tables.items()),
+        ("fma against clpeak", ("Precision", "Backend", *RATES), comparison.versus_clpeak()),
+        ("Tensor-core GEMM against PyTorch", ("Precision", "N", *RATES), comparison.versus_pytorch()),
+        (
+            "cuBLAS and cuFFT against nvbench",
+            ("Workload", "Precision", "N", "Rate", "gpuagent", "nvbench", "Difference", "nvbench's clock"),
+            comparison.versus_nvbench(arguments.nvbench_timeout),
+        ),
+    ]
+    for title, columns, rows in every_table:
         if any(word in title for word in arguments.only):
-            print_table(title, headings, rows)
-    if any(word in "nvbench" for word in arguments.only):
-        columns = (
-            "Workload",
-            "Precision",
-            "N",
-            "Rate",
-            "gpuagent",
-            "nvbench",
-            "Difference",
-            "nvbench's clock",
-        )
-        print_table(
-            "cuBLAS and cuFFT against nvbench", columns, comparison.versus_nvbench(arguments.nvbench_timeout)
-        )
+            print_table(title, columns, rows)
 
 
 if __name__ == "__main__":

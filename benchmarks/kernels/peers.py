@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+import re
+import subprocess
 from collections.abc import Sequence
 
 import cupy
@@ -11,6 +13,7 @@ from pyopencl.array import Array as ClArray
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, Launch, QueuedWork
 from gpuagent.backends.opencl import OpenCl
+from gpuagent.definitions import Precision
 from gpuagent.report import Check
 from gpuagent.workloads import Array, Call, Case, Checker, Tuning, Workload
 from gpuagent.workloads.fft import Fft
@@ -147,15 +150,9 @@ class DriverCopy(Copy):
         return Call(lambda _: target.data.copy_from_device_async(source.data, source.nbytes))
 
 
-FMA_KERNEL = """
-__kernel void fma_chains(__global real *out, const real factor) {
-    real x[8];
-    for (int i = 0; i < 8; i++) x[i] = get_local_id(0) + i;
-    for (int turn = 0; turn < 64; turn++) {
-        #pragma unroll
-        for (int i = 0; i < 512; i++) x[i % 8] = fma(x[i % 8], factor, (real)1);
-    }
-    out[get_global_id(0)] = x[0] + x[1] + x[2] + x[3] + x[4] + x[5] + x[6] + x[7];
-}
-"""
-FMA_FLOP_A_THREAD = 2 * 64 * 512
+def clpeak_rate(precision: Precision) -> float:
+    """The best of clpeak's vector widths, on the first device of NVIDIA's platform."""
+    platform = [each.vendor for each in cl.get_platforms()].index("NVIDIA Corporation")
+    test = "--compute-dp" if precision == "fp64" else "--compute-sp"
+    output = subprocess.check_output(["clpeak", "-p", str(platform), "-d", "0", test], text=True)
+    return max(map(float, re.findall(r"(?:float|double)\d* +: ([\d.]+)", output))) * 1e9

@@ -13,6 +13,7 @@ from gpuagent.timing import cores, stopping
 from gpuagent.timing.context import WorkerContext
 from gpuagent.workloads import Workload
 from gpuagent.workloads.built_in import MemoryBound
+from gpuagent.workloads.tensor_cores import tensor_precisions
 
 
 @cache
@@ -34,6 +35,13 @@ def pytest_generate_tests(metafunc):
             if backend in KERNEL_BACKENDS or name == "context"
         ]
         metafunc.parametrize(name, routes, indirect=True)
+    if "tensor_context" in metafunc.fixturenames:
+        cards = [
+            pytest.param((index, "cuda"), id=f"gpu{index}")
+            for index, device in enumerate(devices())
+            if "cuda" in device.routes and tensor_precisions(device.facts)
+        ]
+        metafunc.parametrize("tensor_context", cards, indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -59,6 +67,7 @@ def _context(request, open_context, monkeypatch):
 
 context = pytest.fixture(_context, name="context")
 kernel_context = pytest.fixture(_context, name="kernel_context")
+tensor_context = pytest.fixture(_context, name="tensor_context")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpuagent.cli.setup import JsonOption
-from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, WORKLOADS
+from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, TENSOR_PRECISIONS, WORKLOADS
 from gpuagent.errors import AgentError, Exit
 
 if TYPE_CHECKING:
@@ -194,8 +194,10 @@ def _suite(
     sustain: float,
 ) -> "BenchmarkSuite":
     from gpuagent.runner.benchmark_suite import BenchmarkSuite
-    from gpuagent.runner.workload_info import find_workload
+    from gpuagent.runner.workload_info import find_workloads
+    from gpuagent.system.terminal import err
 
-    found = [find_workload(text, size) for text in workloads or WORKLOADS]
-    by_name = {workload.name: workload for workload in found}
-    return BenchmarkSuite(list(by_name.values()), _names(precisions), size, quick, sustain)
+    found = find_workloads(workloads or WORKLOADS, size)
+    if named := [name for name in TENSOR_PRECISIONS if name in _names(precisions)]:
+        err.print(f"Only gemm is measured in {', '.join(named)}, on NVIDIA's tensor cores through cuda.")
+    return BenchmarkSuite(found, _names(precisions), size, quick, sustain)

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
-from gpuagent.definitions import BackendName, Precision, ResultKey
+from msgspec.structs import replace
+
+from gpuagent.definitions import TENSOR_PRECISIONS, BackendName, Precision, ResultKey
 from gpuagent.report import MAX_REASON_LENGTH, Device, Result, format_si
 from gpuagent.runner.workload_info import WorkloadInfo
 from gpuagent.timing.cores import NO_CORES
 from gpuagent.timing.jobs import BurstJob, Execute, ProbeJob, SustainJob, without_rate
+from gpuagent.workloads.tensor_cores import why_no_hardware
 
 CALL_LIMIT = 0.5
 QUICK_CALL_LIMIT = 0.25
 PROBE_LIMIT = 0.02
+QUICK_TENSOR_PRECISION = "bf16"
 SIZE_HINT = "--size measures it"
 
 
@@ -102,12 +107,26 @@ class BenchmarkSuite:
             for workload in sorted(self.workloads, key=lambda workload: workload.measuring_order)
             if backend in workload.implementations and (device.kind == "gpu" or not workload.gpu_only)
             for precision in workload.precisions
-            if precision in self.precisions or not self.precisions
+            if self._wants(precision) and not why_no_hardware(device, precision)
         ]
+
+    def _wants(self, precision: Precision) -> bool:
+        if self.precisions:
+            return precision in self.precisions
+        return not self.quick or precision not in TENSOR_PRECISIONS or precision == QUICK_TENSOR_PRECISION
+
+    def _without_hardware(self, device: Device, backend: BackendName) -> Iterator[Result]:
+        """A card is told what it has no hardware for only when that was asked for by name."""
+        for workload, precision in product(self.workloads, dict.fromkeys(self.precisions)):
+            if precision in workload.precisions and (reason := why_no_hardware(device, precision)):
+                key = workload.key(precision, self.size or workload.quick_size, "cuda")
+                yield without_rate(replace(key, backend=backend), "skipped", reason)
 
     def results(
         self, device: Device, backend: BackendName, execute: Execute, share: float = 1
     ) -> Iterator[Result]:
+        if device.kind == "gpu":
+            yield from self._without_hardware(device, backend)
         sweeps = self._sweeps(device, backend, execute)
         for sweep in sweeps:
             if self.size or self.quick:

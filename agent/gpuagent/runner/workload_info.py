@@ -1,7 +1,7 @@
 """What the parent knows about a workload, as plain data, so that a user's code stays in child processes."""
 
 import tokenize
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,7 @@ from gpuagent.errors import AgentError, Exit
 from gpuagent.system.child import ChildLostError, start_call
 from gpuagent.timing.jobs import with_rate
 from gpuagent.workloads import Case
-from gpuagent.workloads.registry import BUILT_IN, UserFile, WorkloadSource, load
+from gpuagent.workloads.registry import BUILT_IN, TENSOR_GEMM, UserFile, WorkloadSource, load
 
 LOAD_PATIENCE = 60
 
@@ -56,6 +56,13 @@ def describe_workload(source: WorkloadSource, size: int | None = None) -> Worklo
         measuring_order=workload.measuring_order,
         work={case.size: float(workload.work(case)) for case in cases},
     )
+
+
+def find_workloads(texts: Iterable[str], size: int | None) -> list[WorkloadInfo]:
+    """Each once, and GEMM with its part on tensor cores."""
+    found = {workload.name: workload for workload in (find_workload(text, size) for text in texts)}
+    on_tensor_cores = [describe_workload(TENSOR_GEMM, size)] if "gemm" in found else []
+    return [*found.values(), *on_tensor_cores]
 
 
 def find_workload(text: str, size: int | None) -> WorkloadInfo:

@@ -14,6 +14,7 @@ from types import ModuleType
 from gpuagent import workloads
 from gpuagent.definitions import WORKLOADS
 from gpuagent.workloads import Workload
+from gpuagent.workloads.tensor_gemm import TensorGemm
 
 REQUIRED_ATTRIBUTES = ("name", "unit", "sizes", "implementations")
 
@@ -27,11 +28,13 @@ def _find_built_in() -> dict[str, Workload]:
     by_name: dict[str, type[Workload]] = {}
     for found in pkgutil.iter_modules(workloads.__path__, f"{workloads.__name__}."):
         classes = _workloads_in(importlib.import_module(found.name))
-        by_name |= {each.name: each for each in classes if hasattr(each, "name")}
+        by_name |= {each.name: each for each in classes if hasattr(each, "name") and each is not TensorGemm}
     return {name: by_name[name]() for name in WORKLOADS}
 
 
 BUILT_IN = _find_built_in()
+# The part of `gemm` that runs on tensor cores, with sizes, a library and a check of its own.
+TENSOR_GEMM = "tensor-gemm"
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ WorkloadSource = str | UserFile
 
 @cache
 def load(source: WorkloadSource) -> Workload:
+    if source == TENSOR_GEMM:
+        return TensorGemm()
     return BUILT_IN[source] if isinstance(source, str) else _load_file(source)
 
 
