@@ -133,10 +133,10 @@ def test_a_default_run_has_the_precisions_that_the_card_has_hardware_for(name, c
     assert tensor_cases(results) == [(precision, n) for precision in expected.split() for n in (4096, 8192)]
 
 
-def planned(device, backend="cuda", **options):
+def planned(device, backend="cuda", rate=1e14, **options):
     def execute(job):
         work = 2 * job.key.size**3
-        return with_rate(job.key, work=work, unit="flop", seconds=[work / 1e14])
+        return with_rate(job.key, work=work, unit="flop", seconds=[work / rate])
 
     suite = BenchmarkSuite(find_workloads(["gemm"], options.get("size")), **options)
     return list(suite.results(device, backend, execute))
@@ -207,3 +207,9 @@ def test_a_real_card_is_right_whole_and_in_parts_and_keeps_fp32_true(tensor_cont
         tensor_context.backend.end_case()
     # Its check fails inputs that were rounded to TF32.
     assert burst(tensor_context, "gemm", "fp32", 1024).status == "ok"
+
+
+@pytest.mark.parametrize(("gigaflops", "largest"), [(60, 2048), (80, 4096), (1500, 4096)])
+def test_a_cpu_multiplies_at_4096_where_a_call_takes_under_two_seconds(gigaflops, largest):
+    results = planned(Device(id="a", kind="cpu", name="CPU"), "cpu", rate=gigaflops * 1e9)
+    assert max(result.size for result in results if result.status == "ok") == largest

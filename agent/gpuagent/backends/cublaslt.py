@@ -64,7 +64,7 @@ class Matmul:
         """The library's choices, the likeliest first."""
         preference = lt.matmul_preference_create()
         self._cleanup.callback(lt.matmul_preference_destroy, preference)
-        wishes = {
+        wishes: dict[int, np.generic] = {
             lt.MatmulPreferenceAttribute.MAX_WORKSPACE_BYTES: np.uint64(workspace_bytes),
             # Otherwise a sum that is split over several groups may be finished in the output's type.
             lt.MatmulPreferenceAttribute.REDUCTION_SCHEME_MASK: np.uint32(lt.ReductionScheme.COMPUTE_TYPE),

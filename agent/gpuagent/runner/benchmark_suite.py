@@ -15,6 +15,9 @@ from gpuagent.workloads.tensor_cores import why_no_hardware
 
 CALL_LIMIT = 0.5
 QUICK_CALL_LIMIT = 0.25
+# "Is the card worth it?" needs one large size on the CPU too.
+CPU_BASELINE = ("gemm", "cpu", 4096)
+CPU_BASELINE_CALL_LIMIT = 2
 PROBE_LIMIT = 0.02
 QUICK_TENSOR_PRECISION = "bf16"
 SIZE_HINT = "--size measures it"
@@ -103,7 +106,7 @@ class BenchmarkSuite:
 
     def _sweeps(self, device: Device, backend: BackendName, execute: Execute) -> list[SizeSweep]:
         return [
-            SizeSweep(workload, precision, backend, execute)
+            SizeSweep(workload.on(device), precision, backend, execute)
             for workload in sorted(self.workloads, key=lambda workload: workload.measuring_order)
             if backend in workload.implementations and (device.kind == "gpu" or not workload.gpu_only)
             for precision in workload.precisions
@@ -150,9 +153,11 @@ class BenchmarkSuite:
 
 def _all_sizes(sweep: SizeSweep, device: Device) -> Iterator[Result]:
     for size in sweep.workload.sizes:
-        if sweep.is_affordable(size, device, CALL_LIMIT):
+        key = sweep.key(size)
+        limit = CPU_BASELINE_CALL_LIMIT if (key.workload, key.backend, size) == CPU_BASELINE else CALL_LIMIT
+        if sweep.is_affordable(size, device, limit):
             yield (result := sweep.measure(size))
             sweep.probe_if_untimed(result)
         else:
-            reason = f"a call would take about {format_si(sweep.predict(size), 's')}, over {CALL_LIMIT} s"
-            yield without_rate(sweep.key(size), "skipped", f"{reason}; {SIZE_HINT}")
+            reason = f"a call would take about {format_si(sweep.predict(size), 's')}, over {limit} s"
+            yield without_rate(key, "skipped", f"{reason}; {SIZE_HINT}")

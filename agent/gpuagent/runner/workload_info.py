@@ -2,14 +2,16 @@
 
 import tokenize
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from typing import Self
 
 from pydantic import ValidationError
 
 from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, BackendName, Precision, ResultKey
 from gpuagent.errors import AgentError, Exit
+from gpuagent.report import Device
 from gpuagent.system.child import ChildLostError, start_call
 from gpuagent.timing.jobs import with_rate
 from gpuagent.workloads import Case
@@ -29,12 +31,20 @@ class WorkloadInfo:
     sizes: Sequence[int]
     quick_size: int
     common_size: int | None
+    largest_cpu_size: int | None
     measuring_order: int
     # By size, for the default sizes and the one asked for.
     work: Mapping[int, float]
 
     def key(self, precision: Precision, size: int, backend: BackendName) -> ResultKey:
         return ResultKey(self.name, self.version, precision, size, backend, self.implementations[backend])
+
+    def on(self, device: Device) -> Self:
+        """With the default sizes that suit the device."""
+        if device.kind != "cpu" or not self.largest_cpu_size:
+            return self
+        sizes = [size for size in self.sizes if size <= self.largest_cpu_size]
+        return replace(self, sizes=sizes, quick_size=min(self.quick_size, self.largest_cpu_size))
 
 
 def describe_workload(source: WorkloadSource, size: int | None = None) -> WorkloadInfo:
@@ -53,6 +63,7 @@ def describe_workload(source: WorkloadSource, size: int | None = None) -> Worklo
         sizes=sizes,
         quick_size=quick_size,
         common_size=workload.common_size,
+        largest_cpu_size=workload.largest_cpu_size,
         measuring_order=workload.measuring_order,
         work={case.size: float(workload.work(case)) for case in cases},
     )

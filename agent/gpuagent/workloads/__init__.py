@@ -85,6 +85,8 @@ class Workload(ABC):
     quick_size: int | None = None
     # Measured on every GPU where it fits, however long it takes, so that all cards share a size.
     common_size: int | None = None
+    # A CPU's default sizes end here, where larger ones would only repeat its rate.
+    largest_cpu_size: int | None = None
     precisions: Sequence[Precision] = HEADLINE_PRECISIONS
     implementations: ClassVar[Mapping[BackendName, str]]
     gpu_only = False

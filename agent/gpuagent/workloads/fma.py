@@ -27,6 +27,7 @@ PADDING = GROUP_SIZE * 16
 class Fma(BuiltIn):
     name = "fma"
     sizes = (2**14, 2**19, 2**23)
+    largest_cpu_size = 2**19
     implementations = OWN_KERNELS
     has_end_to_end = False
     burst_limit = 0.08
