@@ -90,9 +90,10 @@ def test_an_old_card_gets_2048_within_its_limits_and_three_minutes(simulate, clo
             assert rate == pytest.approx(card.flops[precision] * EFFICIENCY, rel=0.02)
 
 
-def test_end_to_end_is_the_call_and_its_three_transfers(simulate):
-    [result] = simulate(GTX_580, ["gemm"], size=2048, precisions=["fp32"]).values()
-    transfers = 3 * 2048**2 * 4 / LINK
+@pytest.mark.parametrize("size", [2048, 4096], ids=["transfers of its own", "the burst's transfers"])
+def test_end_to_end_is_the_call_and_its_three_transfers(simulate, size):
+    [result] = simulate(GTX_580, ["gemm"], size=size, precisions=["fp32"]).values()
+    transfers = 3 * size**2 * 4 / LINK
     assert result.end_to_end_seconds == pytest.approx(result.median_seconds + transfers, rel=0.01)
 
 

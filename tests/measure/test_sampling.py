@@ -1,10 +1,11 @@
 import random
+import statistics
 
 import pytest
 
 from gpuagent.backends import KernelError, UnsupportedError
 from gpuagent.report import MAX_SAMPLES
-from gpuagent.timing.stopping import FEWEST_FOR_STEADY, FEWEST_SAMPLES, StoppingRule
+from gpuagent.timing.stopping import FEWEST_FOR_STEADY, FEWEST_SAMPLES, SETTLING_TIME, StoppingRule
 from gpuagent.timing.tuning import Tuner
 
 CANDIDATES = [{"tile": 128}, {"tile": 64}, {"tile": 32}]
@@ -75,3 +76,26 @@ def test_a_candidate_that_does_not_build_is_passed_over(tmp_path):
         Tuner(tmp_path).choose(CANDIDATES[:2], "", time)
     with pytest.raises(UnsupportedError):
         Tuner(tmp_path).choose([], "", time)
+
+
+def settle(seconds, noise):
+    rule, generator = sample_until_done(seconds, noise, time_limit=0), random.Random(2)
+    assert rule.noisy
+    while rule.may_settle:
+        rule.add(seconds * generator.lognormvariate(0, noise), seconds)
+    return rule
+
+
+def test_further_samples_place_a_jittery_median_within_the_same_bounds():
+    rule = settle(0.01, 0.08)
+    assert not rule.noisy
+    assert statistics.median(rule.samples) == pytest.approx(0.01, rel=0.04)
+
+
+def test_what_does_not_settle_in_time_stays_noisy():
+    rule = settle(2**-4, 0.5)
+    assert (len(rule.samples), rule.noisy) == (SETTLING_TIME * 2**4, True)
+
+
+def test_a_call_too_long_for_eight_samples_gets_no_further_ones():
+    assert len(settle(0.4, 0.5).samples) == FEWEST_SAMPLES

@@ -4,8 +4,11 @@ import os
 import time
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gpuagent.report import Machine
 from gpuagent.runner import compiling
@@ -17,6 +20,7 @@ from gpuagent.runner.supervisor import Supervisor
 from gpuagent.runner.workload_info import describe_workload
 from gpuagent.system.pool import Pool
 from gpuagent.system.terminal import err
+from gpuagent.system.threads import Cores, map_blocks
 from gpuagent.timing.cores import Usage
 from gpuagent.timing.jobs import BurstJob, SustainJob
 from tests.measure.simulated import GT_720, GTX_580, GTX_960M
@@ -112,3 +116,11 @@ def test_the_pools_work_counts_as_the_cases_own():
     before = Usage.now()
     assert len({*Pool.map(spin, [0.2, 0, 0], processes=2), os.getpid()}) == 3
     assert Usage.now().process - before.process >= 0.2
+
+
+@given(count=st.integers(0, 300), step=st.integers(1, 40), threads=st.integers(1, 5))
+@settings(derandomize=True, deadline=None, max_examples=50)
+def test_threads_take_every_block_once_and_answer_in_order(count, step, threads):
+    with mock.patch.object(Cores, "count", threads):
+        blocks = map_blocks(lambda block: list(range(count))[block], count, step)
+    assert [item for block in blocks for item in block] == list(range(count))
