@@ -61,7 +61,7 @@ def test_progress_counts_over_all_devices_and_past_skipped_cases(monkeypatch):
         announce(jobs[2])
         assert lines[-1].__rich__().plain.startswith("2 of 6 cases done")
     with progress.device("[/A CPU]", jobs) as announce:
-        announce(jobs[1])
+        announce(job("gemm", 300))
         assert lines[-1].__rich__().plain.startswith("4 of 6 cases done")
         assert "[/A CPU]" in lines[-1].__rich__().plain
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from gpuagent.system.terminal import counted, err
@@ -25,12 +26,21 @@ class Progress:
     @contextmanager
     def device(self, name: str, plan: Sequence[Job]) -> Iterator[Callable[[Job], None]]:
         """Gives the function that is told each job as it starts. A planned job may be left out."""
-        places = {(type(job), job.key): self._earlier + index for index, job in enumerate(plan)}
+
+        def place(job: Job) -> int | None:
+            # A slow device may be given a smaller size than was planned.
+            fits = [
+                (planned.key.size, index)
+                for index, planned in enumerate(plan, self._earlier)
+                if type(planned) is type(job) and planned.key == replace(job.key, size=planned.key.size)
+            ]
+            return next((index for size, index in fits if size >= job.key.size), None)
+
         line = ProgressLine(name, self._durations, self._earlier)
         if not err.is_terminal:
             err.print(f"Measuring {name}: {counted(len(plan), 'case')}")
         with err.status(line, refresh_per_second=4):
-            yield lambda job: line.begin(job, places.get((type(job), job.key)))
+            yield lambda job: line.begin(job, place(job))
         self._earlier += len(plan)
 
 
