@@ -247,6 +247,10 @@ class RunSummary:
     statuses: Mapping[report.Status, int]
     token: str | None
     retracted: bool
+    device_id: str  # The one that it is filed under.
+    pci_address: str | None
+    labels: Mapping[str, str]  # The machine's, at the time of the run.
+    software: Mapping[str, str]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _RUN = {
     "schema": 1,
     "id": _RUN_ID,
     "started_at": "2026-11-02T10:00:00Z",
-    "machine": {"id": _MACHINE, "name": _MACHINE},
+    "machine": {"id": _MACHINE, "name": _MACHINE, "labels": {"room": "2"}},
     "device": {
         "id": "lab-07-gpu-0",
         "kind": "gpu",
@@ -57,6 +57,8 @@ _PARAMETERS: dict[str, object] = _CASE | {
     "since": "2026-11-01T00:00:00Z",
     "until": "2026-12-01T00:00:00Z",
     "origin": "measured",
+    "driver": "580.95",
+    "label": "room=2",
     "verdict": "clean",
     "kind": "wrong_answer",
     "q": "GTX",

@@ -1,6 +1,7 @@
 """Query parameters. A name that the lab does not know is an error with near matches, never an empty list."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
@@ -16,7 +17,7 @@ from gpuboard.http.parameters import chosen_cards
 from gpuboard.lab import Lab, Origin, Verdict
 from gpuboard.store import Store
 from gpuboard.store.results import ResultFilter, stored_values
-from gpuboard.store.runs import RunFilter
+from gpuboard.store.runs import RunFilter, stored_drivers, stored_label_sets
 
 
 def _starts_with_a_date(typed: str) -> str:
@@ -54,8 +55,10 @@ class RunParameters(BaseModel):
     until: Time | None = Field(None, description="Started before this")
     origin: Origin | None = Field(None, description="Reference runs are listed only when asked for")
     retracted: bool | None = None
+    driver: list[str] = Field([], max_length=100, description="A driver's version, such as 580.95")
+    label: list[str] = Field([], max_length=100, description="A label of the run, as name=value")
 
-    def run_filter(self, lab: Lab) -> RunFilter:
+    def run_filter(self, store: Store, lab: Lab) -> RunFilter:
         devices = None
         if self.card or self.device:
             slugs = {**lab.withdrawn, **{key: device.card.slug for key, device in lab.devices.items()}}
@@ -63,7 +66,31 @@ class RunParameters(BaseModel):
             require_known("device", map(str, self.device), map(str, slugs))
             devices = {key for key in self.device or slugs if not self.card or slugs[key] in cards}
         machines = [machine.id for name in self.machine for machine in lab.machines_called(name)]
-        return RunFilter(machines or None, devices, self.since, self.until, self.origin, self.retracted)
+        if self.driver:
+            require_known("driver", self.driver, stored_drivers(store))
+        return RunFilter(
+            machines=machines or None,
+            devices=devices,
+            since=self.since,
+            until=self.until,
+            origin=self.origin,
+            retracted=self.retracted,
+            drivers=self.driver or None,
+            label_sets=_label_sets(store, self.label) if self.label else None,
+        )
+
+
+def _label_sets(store: Store, typed: list[str]) -> list[str]:
+    """Those that have, for each name that was typed, one of its typed values."""
+    label_sets = {
+        key: {f"{name}={value}" for name, value in labels.items()}
+        for key, labels in stored_label_sets(store).items()
+    }
+    require_known("label", typed, chain.from_iterable(label_sets.values()))
+    by_name = defaultdict(set)
+    for label in typed:
+        by_name[label.partition("=")[0]].add(label)
+    return [key for key, labels in label_sets.items() if all(labels & one for one in by_name.values())]
 
 
 class ResultParameters(RunParameters):

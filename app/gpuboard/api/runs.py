@@ -1,12 +1,13 @@
 """Runs, their results as flat rows, and the history of one series."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from datetime import datetime
 from itertools import islice
 from operator import attrgetter
 from typing import Annotated
 from uuid import UUID
 
+import orjson
 from fastapi import APIRouter, Depends, Query, Response
 from msgspec.structs import asdict
 from pydantic import BaseModel, Field
@@ -59,7 +60,7 @@ class HistoryResponse:
 @router.get("/runs", response_model=Page[RunSummary])
 def get_runs(store: CurrentStore, lab: CurrentLab, query: Annotated[RunPage, Query()]) -> Response:
     """Runs, the latest to arrive first."""
-    return json_response(list_runs(store, lab, query.run_filter(lab), query.cursor, query.limit))
+    return json_response(list_runs(store, lab, query.run_filter(store, lab), query.cursor, query.limit))
 
 
 @router.get("/runs/{run_id}")
@@ -81,7 +82,7 @@ def get_results(store: CurrentStore, lab: CurrentLab, query: Annotated[ResultPag
     """Results as flat rows, those of the latest run to arrive first."""
     seq, _, position = (query.cursor or "").partition("-")
     start = ResultCursor(int(seq), int(position)) if query.cursor else None
-    rows = iterate_results(store, lab, query.run_filter(lab), query.choices(store, lab), start)
+    rows = iterate_results(store, lab, query.run_filter(store, lab), query.choices(store, lab), start)
     items = [row for _, row in islice(rows, query.limit)]
     following = next((f"{seq}-{position}" for (seq, position), _ in rows), None)
     return json_response(Page(items, following))
@@ -93,14 +94,21 @@ def get_results_csv(
 ) -> Response:
     """Every result that passes the filters, streamed."""
     header = [field.name for field in fields(ResultRow)]
-    rows = iterate_results(store, lab, query.run_filter(lab), query.choices(store, lab))
+    rows = iterate_results(store, lab, query.run_filter(store, lab), query.choices(store, lab))
+    return csv_response("results.csv", header, _cells(header, (row for _, row in rows)))
+
+
+def _cells(header: list[str], rows: Iterable[ResultRow]) -> Iterator[list[object]]:
     values = attrgetter(*header)
-    cells = ([_written(value) for value in values(row)] for _, row in rows)
-    return csv_response("results.csv", header, cells)
-
-
-def _written(value: object) -> object:
-    return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
+    started_at, labels, software = map(header.index, ("started_at", "labels", "software"))
+    for row in rows:
+        cells = list(values(row))
+        cells[started_at] = row.started_at.isoformat(timespec="microseconds")
+        cells[labels], cells[software] = (
+            orjson.dumps(row.labels).decode(),
+            orjson.dumps(row.software).decode(),
+        )
+        yield cells
 
 
 @router.get("/history", response_model=HistoryResponse)

@@ -41,7 +41,7 @@ def list_runs(
     )
     with open_store() as store:
         lab = store.lab()
-        page = stored.list_runs(store, lab, chosen.run_filter(lab), limit=limit)
+        page = stored.list_runs(store, lab, chosen.run_filter(store, lab), limit=limit)
     if not page.items:
         say("There are no such runs.")
         return

@@ -74,6 +74,7 @@ def _columns(run: report.Run) -> dict[str, Any]:
         "driver": run.device.driver,
         "os": run.machine.os,
         "software": run.software,
+        "labels": run.machine.labels,
         "statuses": Counter(result.status for result in run.results),
         "digest": run_features.pack(run),
         **verifications.columns(run),

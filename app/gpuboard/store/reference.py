@@ -39,6 +39,10 @@ def reference_runs() -> dict[UUID, ReferenceRun]:
             statuses=Counter(result.status for result in run.results),
             token=None,
             retracted=False,
+            device_id=run.device.id,
+            pci_address=run.device.pci_address,
+            labels=run.machine.labels,
+            software=run.software,
         )
         found[run.id] = ReferenceRun(summary, run, judged_results(run, card))
     return found

@@ -27,6 +27,8 @@ class StoredResult(ResultKey, frozen=True):
     watts: float | None
     sustained_rate: float | None
     sustained_watts: float | None
+    temperature_c: float | None
+    clock_mhz: float | None
 
 
 _COLUMNS = select(results.c.run, *results.c[StoredResult.__struct_fields__]).join_from(
@@ -73,6 +75,8 @@ def _stored(position: int, result: report.Result, verdict: Verdict) -> StoredRes
         watts=_watts(result.telemetry.power_watts) if result.telemetry else None,
         sustained_rate=_per(work, sustained.seconds) if sustained else None,
         sustained_watts=_watts(_per(sustained.joules, sustained.seconds)) if sustained else None,
+        temperature_c=result.telemetry.temperature_c if result.telemetry else None,
+        clock_mhz=result.telemetry.clock_mhz if result.telemetry else None,
     )
 
 

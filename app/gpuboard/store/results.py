@@ -56,6 +56,12 @@ class ResultRow:
     watts: float | None
     sustained_rate: float | None
     sustained_watts: float | None
+    temperature_c: float | None
+    clock_mhz: float | None
+    device_id: str
+    pci_address: str | None
+    labels: Mapping[str, str]
+    software: Mapping[str, str]
 
 
 def iterate_results(
@@ -118,6 +124,10 @@ def _row(run: RunSummary, result: StoredResult) -> ResultRow:
         device=run.device,
         card=run.card,
         driver=run.driver,
+        device_id=run.device_id,
+        pci_address=run.pci_address,
+        labels=run.labels,
+        software=run.software,
         origin=run.origin if result.checked else "imported",
         **fields,
     )

@@ -1,12 +1,13 @@
 """Reading runs, newest arrival first. Arrivals go on the front, so a cursor never skips or repeats."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Row, bindparam, select
+from sqlalchemy import ColumnElement, Row, Text, bindparam, cast, select
 
 from gpuboard.figures import Verdict
 from gpuboard.lab import Lab, Origin, RunRecord, RunSummary
@@ -21,18 +22,16 @@ Item = TypeVar("Item")
 _SUMMARIES = (
     select(
         *runs.c["seq", "id", "device", "machine", "started_at", "received_at", "retracted_at"],
-        *runs.c["imported", "driver", "statuses"],
+        *runs.c["imported", "driver", "statuses", "pci_address", "labels", "software"],
+        devices.c.id.label("device_id"),
         devices.c.identity,
         tokens.c.name.label("token"),
     )
     .join_from(runs, devices)
     .outerjoin(tokens)
 )
-_ONE = (
-    _SUMMARIES.add_columns(documents.c.body, devices.c.id.label("device_id"))
-    .join(documents)
-    .where(runs.c.id == bindparam("id"))
-)
+_ONE = _SUMMARIES.add_columns(documents.c.body).join(documents).where(runs.c.id == bindparam("id"))
+_LABELS_AS_TEXT = cast(runs.c.labels, Text)
 _VERDICTS = select(results.c.verdict).where(results.c.run == bindparam("run")).order_by(results.c.position)
 
 
@@ -52,6 +51,8 @@ class RunFilter:
     until: datetime | None = None
     origin: Origin | None = None
     retracted: bool | None = None
+    drivers: Collection[str] | None = None
+    label_sets: Collection[str] | None = None  # Keys of `stored_label_sets`.
 
     def conditions(self) -> list[ColumnElement[bool]]:
         conditions: list[ColumnElement[bool]] = []
@@ -67,6 +68,10 @@ class RunFilter:
             conditions.append(runs.c.imported == (self.origin == "imported"))
         if self.retracted is not None:
             conditions.append(runs.c.retracted_at.is_not(None) == self.retracted)
+        if self.drivers is not None:
+            conditions.append(runs.c.driver.in_(self.drivers))
+        if self.label_sets is not None:
+            conditions.append(among(_LABELS_AS_TEXT, self.label_sets))
         return conditions
 
     def shipped(self, before: int | None) -> list[tuple[int, ReferenceRun]]:
@@ -77,10 +82,27 @@ class RunFilter:
             if (before is None or seq < before)
             and self.machines is None
             and not self.retracted
+            and (self.drivers is None or shipped.summary.driver in self.drivers)
+            and (self.label_sets is None or json.dumps(shipped.summary.labels) in self.label_sets)
             and (self.devices is None or shipped.summary.device in self.devices)
             and (self.since is None or shipped.summary.started_at >= self.since)
             and (self.until is None or shipped.summary.started_at < self.until)
         ]
+
+
+def stored_drivers(store: Store) -> set[str]:
+    with store.database.read() as db:
+        drivers = set(db.scalars(select(runs.c.driver).distinct()))
+    drivers.update(shipped.summary.driver for shipped in reference_runs().values())
+    return set(filter(None, drivers))
+
+
+def stored_label_sets(store: Store) -> dict[str, dict[str, str]]:
+    """Each set of labels that a run has, by its JSON. A lab has few, so they are matched in Python."""
+    with store.database.read() as db:
+        texts = set(db.scalars(select(_LABELS_AS_TEXT).distinct()))
+    texts.update(json.dumps(shipped.summary.labels) for shipped in reference_runs().values())
+    return {text: json.loads(text) for text in texts}
 
 
 def with_ids(run_ids: Collection[UUID]) -> ColumnElement[bool]:
@@ -142,4 +164,8 @@ def _summary(row: Row[*tuple[Any, ...]], lab: Lab) -> RunSummary:
         statuses=row.statuses,
         token=row.token,
         retracted=row.retracted_at is not None,
+        device_id=row.device_id,
+        pci_address=row.pci_address,
+        labels=row.labels,
+        software=row.software,
     )

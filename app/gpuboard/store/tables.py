@@ -122,6 +122,7 @@ runs = Table(
     Column("driver", Text),
     Column("os", Text),
     Column("software", JSON, nullable=False),
+    Column("labels", JSON, nullable=False, server_default="{}"),
     Column("statuses", JSON, nullable=False),
     Column("digest", LargeBinary, nullable=False),
     Column("verification", Uuid),  # Shared by the runs of one `gpuagent verify`.
@@ -166,6 +167,8 @@ results = Table(
     Column("watts", Double),
     Column("sustained_rate", Double),
     Column("sustained_watts", Double),
+    Column("temperature_c", Double),
+    Column("clock_mhz", Double),
     PrimaryKeyConstraint("run", "workload", "precision", "size", "backend", "implementation", "version"),
     sqlite_with_rowid=False,
 )
