@@ -19,6 +19,7 @@ from gpuagent.errors import Exit
 from gpuagent.home.settings import load_settings, save_login
 from gpuagent.report import CLOCK_HEADER
 from tests.agent.support import ScriptedServer, a_run, execute, gpuagent, receipt, reply, write_tree
+from tests.support.runs import make_result
 
 TOKEN = "gb_secret"
 
@@ -83,6 +84,20 @@ def test_runs_go_oldest_first_and_once_with_link_and_standing(settings, scripted
     assert [json.loads(body)["id"] for body in scripted.requests] == [str(old.id), str(new.id)]
     assert outbox.queued() == []
     assert f"/runs/{old.id}\n  Level [/x] with twins" in capsys.readouterr().err
+
+
+def test_a_run_that_is_too_new_for_the_server_waits_for_its_upgrade(settings, scripted, outbox, capsys):
+    # As release 0.1.0 answers.
+    field = "results[1].precision"
+    too_old = complaint(422, f"{field}: Input should be 'fp32' or 'fp64'", field)
+    newer, plain = a_run(results=[make_result(), make_result(precision="bf16")]), a_run()
+    scripted.script = [too_old, receipt, too_old]
+    assert deliver(settings, [newer, plain]) == deliver(settings) == Exit.QUEUED
+    assert [entry.read() for entry in outbox.queued()] == [newer]
+    assert "Upgrade the server" in " ".join(capsys.readouterr().err.split())
+    assert deliver(settings) == Exit.DONE
+    assert scripted.requests[-1].decode() == newer.to_json()
+    assert outbox.queued() == outbox.aside() == []
 
 
 @pytest.mark.parametrize("answer", [*map(reply, (408, 429, 500, 502, 503)), lambda *_: None])

@@ -38,7 +38,7 @@ class RefusedError(AgentError):
 
 
 class BlockedError(AgentError):
-    """Something in front of the server turned this request away. It may let others pass."""
+    """A proxy or an outdated server turned this request away. Others may pass now, and this one later."""
 
 
 class UnavailableError(AgentError):
@@ -61,6 +61,11 @@ class _Complaint(BaseModel):
     status: int = Field(validation_alias=AliasPath("error", "status"))
     message: str = Field(validation_alias=AliasPath("error", "message"))
     field: str | None = Field(validation_alias=AliasPath("error", "field"))
+
+    @property
+    def is_about_a_precision(self) -> bool:
+        """Only 0.1.0 refuses a precision that the agent's own copy of the format lets through."""
+        return bool(re.fullmatch(r"results\[\d+\]\.precision", self.field or ""))
 
     def __str__(self) -> str:
         if self.field and self.field not in self.message:
@@ -152,6 +157,11 @@ class Client(contextlib.AbstractContextManager["Client"]):
         explanation = f"({complaint})" if complaint else response.reason_phrase
         said = f"{self._server} answered {status} {self._quote(explanation)}"
         if status in _REFUSALS:
+            if complaint and complaint.is_about_a_precision:
+                return BlockedError(
+                    f"{self._server} is too old for the precisions that this agent measures. Upgrade the "
+                    "server; the runs that have them are kept until then."
+                )
             if complaint:
                 return RefusedError(said)
             advice = "Raise its limit on a request's size" if status == 413 else "Check it and the address"
