@@ -1,3 +1,4 @@
+import re
 import sys
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,7 @@ from gpuagent.doctor import examination, installer
 from gpuagent.errors import AgentError
 from gpuagent.home.settings import load_settings
 from gpuagent.system.privacy import without_paths
+from gpuagent.workloads import tensor_cores
 from tests.agent.rigs import gpus, nvidia_card, nvidia_machine, nvidia_slot, opencl_platform
 from tests.agent.support import write_tree
 
@@ -152,6 +154,26 @@ CUDA_13 = {
 }
 TORCH_FOR_13 = {"torch 2.16.0": ['nvidia-cublas==13.4.3.11; platform_system == "Linux"']}
 TORCH_FOR_12 = {"torch 2.10.0": ["cuda-bindings==12.9.4"], "cuda-bindings 12.9.4": []}
+
+
+@pytest.mark.parametrize(
+    ("installed", "cuda_version", "has_nvmath", "added"),
+    [
+        ("cupy-cuda13x", 13000, False, {"cuda-bindings", "ml-dtypes", "nvmath-python"}),
+        ("cupy-cuda13x", 13000, True, set()),
+        ("cupy-cuda11x", 12040, False, {"cupy-cuda12x", "cuda-bindings", "ml-dtypes", "nvmath-python"}),
+        ("cupy-cuda11x", 11080, False, set()),
+        ("cupy", 13000, False, set()),
+    ],
+)
+def test_a_working_cupy_gets_what_tensor_cores_need(
+    environment, monkeypatch, installed, cuda_version, has_nvmath, added
+):
+    asked = environment({})
+    monkeypatch.setattr(tensor_cores, "find_spec", lambda _: has_nvmath)
+    probed = nvidia_machine([nvidia_card()], cuda_version=cuda_version, cupy_packages=[installed])
+    assert installer.install_cupy(probed) == bool(added)
+    assert {re.match(r"[\w-]+", each)[0] for each in asked.get("install", ())} == added
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from gpuagent.devices.cupy_choice import WHEELS, Wheel, choose_wheel
 from gpuagent.devices.probes import ProbeResults
 from gpuagent.errors import AgentError
 from gpuagent.system.terminal import err
+from gpuagent.workloads.tensor_cores import FIRST_CAPABILITY, missing_packages
 
 
 def install_server() -> None:
@@ -22,15 +23,28 @@ def install_server() -> None:
 def install_cupy(probed: ProbeResults) -> bool:
     """Leave this environment with the one CuPy that suits the cards. Says whether anything was installed."""
     wheel, installed = probed.wheel, probed.cupy_packages
-    if wheel is None or installed == ["cupy"] or (installed == [wheel.package] and not probed.cupy_problem):
+    has_tensor_cores = any(float(each) >= min(FIRST_CAPABILITY.values()) for each in probed.capabilities)
+    if has_tensor_cores and installed == ["cupy-cuda11x"]:
+        # It cannot reach them, so that it works is no reason to keep it.
+        wheel = choose_wheel(probed.capabilities, probed.cuda_version)
+    if wheel is None:
         return False
+    missing = missing_packages() if has_tensor_cores and wheel.extra != "cuda11" else []
+    if installed == ["cupy"]:
+        if missing:
+            err.print(f"This CuPy came from conda or from source. Add {' and '.join(missing)} the same way.")
+        return False
+    if installed == [wheel.package] and not probed.cupy_problem:
+        if missing:
+            err.print(f"Installing {' and '.join(missing)} for this machine's tensor cores.")
+            _pip("install", *(each for each in requirements_of(wheel.extra) if wheel.package not in each))
+        return bool(missing)
     wheel = _harmless_choice(wheel, probed)
     err.print(f"Installing {wheel.package} for this machine's cards. It may be a download of over 1 GB.")
     wrong_cupy = installed if installed != [wheel.package] else []
     if unwanted := [*wrong_cupy, *in_the_way_of(wheel)]:
         _pip("uninstall", *unwanted)
     _pip("install", *requirements_of(wheel.extra))
-    importlib.invalidate_caches()
     return True
 
 
@@ -64,3 +78,4 @@ def _pip(action: Literal["install", "uninstall"], *packages: str) -> None:
         raise AgentError(f"Neither pip nor uv is here. With your installer, {action} {' '.join(packages)}")
     if subprocess.run([*command, *packages], stdout=sys.stderr).returncode:
         raise AgentError(f"Could not {action} {' '.join(packages)}; the installer's message is above.")
+    importlib.invalidate_caches()

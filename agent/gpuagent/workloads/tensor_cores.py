@@ -3,6 +3,7 @@
 import re
 from importlib.util import find_spec
 
+from gpuagent.backends import Backend
 from gpuagent.definitions import Precision
 from gpuagent.report import Device
 
@@ -32,9 +33,8 @@ def missing_packages() -> list[str]:
     return [package for package, module in PACKAGES.items() if not find_spec(module)]
 
 
-def why_no_library(cuda_major: int) -> str | None:
-    """`cuda_major` is that of the installed CuPy."""
-    if cuda_major < 12:
+def why_no_library(cuda: Backend) -> str | None:
+    if int(cuda.versions["cuda"].partition(".")[0]) < 12:
         return (
             "tensor cores are measured with CUDA 12 or later: install NVIDIA's driver R525 or later, "
             "then run `gpuagent doctor --install-cupy`"

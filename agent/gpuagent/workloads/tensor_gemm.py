@@ -54,8 +54,7 @@ class TensorGemm(BuiltIn):
             make_uniform(matrix, case.precision)
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
-        cuda_major = int(backend.versions["cuda"].partition(".")[0])
-        if reason := why_no_hardware(backend.device, case.precision) or why_no_library(cuda_major):
+        if reason := why_no_hardware(backend.device, case.precision) or why_no_library(backend):
             raise UnsupportedError(reason)
         if PRECISIONS[case.precision].bytes == 1 and case.size % ALIGNMENT:
             larger = ceil_div(case.size, ALIGNMENT) * ALIGNMENT
