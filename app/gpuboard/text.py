@@ -13,6 +13,15 @@ _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 # Libraries whose names say which API they use.
 _NAMES_ITS_API = re.compile("cuBLAS|cuFFT|clFFT")
 
+# What a claim rests on, by the origin of its figures.
+SCOPES = {
+    "measured": "In this lab",
+    "reference": "In the reference runs",
+    "imported": "By imported timings",
+    "published": "By published figures",
+    "spec": "By specifications alone",
+}
+
 # Words
 
 

@@ -51,10 +51,19 @@ def respond(request: Request, problem: Problem) -> Response:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
-    response = respond(request, _as_problem(error))
+    response = respond(request, _as_missing_page(request, error) or _as_problem(error))
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
     return response
+
+
+def _as_missing_page(request: Request, error: Exception) -> Problem | None:
+    """To a person, a malformed id in a page's address is a page that does not exist."""
+    path = request.scope["path"]
+    is_malformed = isinstance(error, RequestValidationError) and error.errors()[0]["loc"][0] == "path"
+    if is_malformed and not path.startswith(_FOR_PROGRAMS):
+        return Problem(404, f"There is no page at {path[:200]}. The link may have been cut short.")
+    return None
 
 
 def _as_problem(error: Exception) -> Problem:

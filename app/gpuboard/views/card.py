@@ -4,17 +4,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from gpuagent.definitions import Precision
+from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, Precision
 from gpuboard import text
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
-from gpuboard.tasks import DEFAULT_TASK, Task
+from gpuboard.tasks import DEFAULT_TASK, Task, in_order
 from gpuboard.views.curves import Curve, curves
-from gpuboard.views.missing_results import Remedy, remedy
+from gpuboard.views.missing_results import Remedy, fault, remedy, standing
 from gpuboard.views.profiles import CardFacts, Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
 from gpuboard.views.ranking import rank
 from gpuboard.views.ranking_rows import RankedCard, RankingQuery
+from gpuboard.views.roofline import Roofline, roofline
 from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest
+from gpuboard.views.versions import chosen_version, versions_of
 
 _NEIGHBOURS = 6
 
@@ -35,6 +37,7 @@ class TaskFigure:
     share_of_ceiling: float | None = None
     sustained: Rate | None = None
     gap: str | None = None
+    is_fault: bool = False
 
 
 @dataclass(slots=True)
@@ -52,6 +55,7 @@ class DevicePoint:
     unreachable: str | None
     rate: float | None
     gap: str | None
+    in_place: bool
 
 
 @dataclass(frozen=True)
@@ -67,19 +71,22 @@ class CardView:
     nearby: list[RankedCard]
     variants: list[CardFacts]
     remedy: Remedy | None
+    roofline: Roofline | None
 
 
 def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
-    profile, task = profile_of(lab, slug), Task(query.workload, query.precision)
+    profile = profile_of(lab, slug)
+    versions = versions_of(lab, query.workload, (task.workload for task in profile.rates))
+    task = Task(chosen_version(query.workload, versions), query.precision)
     slug = profile.card.slug
     ranking = rank(lab, RankingQuery(workload=task.workload, precision=task.precision))
-    figures = [s for each in tasks_of([profile]) for s in _standings(profile, each)]
+    figures = [s for each in _tasks(profile) for s in _standings(profile, each)]
     case = _representative(profile.trusted(task))
     series = _series_of(case, task, lab.cards[slug]) if case else None
     points = [_point(lab, device, task, series) for device in profile.devices]
     variants = [other for other in all_profiles(lab) if other.card.model == profile.card.model]
     return CardView(
-        summary=_summary(profile, task, ranking.items),
+        summary=_summary(profile, task),
         card=profile.facts(lab),
         workload=task.workload,
         precision=task.precision,
@@ -90,15 +97,28 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
         nearby=_nearby(slug, ranking.items),
         variants=[variant.facts(lab) for variant in variants if variant.card.slug != slug],
         remedy=remedy(profile),
+        roofline=roofline(profile),
     )
 
 
-def _slowest_first(point: DevicePoint) -> tuple[bool, float, str]:
+def _tasks(profile: Profile) -> list[Task]:
+    """Those with a figure, and those that the card has the hardware for."""
+    has = profile.card.specs.has_hardware
+    products = [Task(DEFAULT_TASK.workload, name) for name in PRECISIONS if name not in HEADLINE_PRECISIONS]
+    tasks = [
+        task for task in tasks_of([profile]) if task in profile.rates or has(task.precision) is not False
+    ]
+    return in_order([*tasks, *(task for task in products if has(task.precision))])
+
+
+def _slowest_first(point: DevicePoint) -> tuple[bool, bool, float, str]:
     """One of the lab's devices without a rate needs a look. An imported or reference one does not."""
-    return not point.rate and point.origin != "measured", point.rate or 0, point.machine
+    return not point.in_place, not point.rate and point.origin != "measured", point.rate or 0, point.machine
 
 
 def _standings(profile: Profile, task: Task) -> list[TaskFigure]:
+    if why := fault(profile, task):
+        return [TaskFigure(task.workload, task.precision, gap=why, is_fault=True)]
     standings = []
     for origin in ORIGINS:
         rates = profile.of(task, origin)
@@ -138,7 +158,11 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
     if series and series not in device.figures:
         series = Series.of(series, device.origin)
     figure = device.figures.get(series) if series else None
-    gaps = [gap for tried, gap in device.gaps.items() if Task.of(tried) == task]
+    gaps = [
+        gap
+        for tried, gap in device.gaps.items()
+        if tried.precision == task.precision and Task.of(tried) == task
+    ]
     # A skipped size is routine, and worth a word only where it leaves the device without a figure.
     faults = [gap for gap in gaps if gap.verdict != "skipped"]
     notable = faults if figure else faults or gaps
@@ -155,6 +179,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
         unreachable=device.facts.unreachable,
         rate=figure.rate if figure else None,
         gap=notable[0].text if notable else None,
+        in_place=device.origin != "measured" or lab.is_in_place(device),
     )
 
 
@@ -168,23 +193,13 @@ def _nearby(slug: str, rows: list[RankedCard]) -> list[RankedCard]:
     return sorted(closest, key=lambda row: row.rank)
 
 
-def _summary(profile: Profile, task: Task, rows: list[RankedCard]) -> str:
-    name = f"The {profile.card.name}"
-    figure = profile.best(task, ORIGINS)
+def _summary(profile: Profile, task: Task) -> str:
+    name, figure = profile.card.name, standing(profile, task, ORIGINS)
     if figure is None:
-        return f"{name} has no figure for {task.title} ({profile.why_not(task)})."
+        return f"The {name} has no figure for {task.title} ({profile.why_not(task)})."
+    scope = text.SCOPES[figure.origin]
     if figure.origin == "spec":
-        return f"{name} is not measured on {task.title}. Its specifications allow {figure.text} at most."
+        return f"{scope}, the {name} could reach {figure.text} at {task.title}."
     ceiling = profile.ceiling(task, figure)
     share = f", {text.percent(figure.rate / ceiling.rate)} of its ceiling" if ceiling else ""
-    if figure.origin == "published":
-        what = figure.title(task)
-        return f"{name} is not measured here. Others have published {figure.text} for {what}{share}."
-    where = {"reference": " in the reference run", "imported": " in imported timings"}.get(figure.origin, "")
-    at = f" (N = {text.size_text(figure.size)})" if figure.size else ""
-    claim = f"{name} reaches {figure.text} at {task.title}{at}{where}{share}."
-    measured = [row.card for row in rows if row.figure.origin == "measured"]
-    if len(measured) > 1 and profile.card.slug in measured:
-        place = measured.index(profile.card.slug) + 1
-        return f"{claim} It is number {place} of this lab’s {len(measured)} cards."
-    return claim
+    return f"{scope}, the {name} reaches {figure.text} at {figure.title(task)}{share}."

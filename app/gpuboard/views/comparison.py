@@ -5,19 +5,21 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from gpuagent.definitions import Precision
+from gpuagent.definitions import PRECISIONS, Precision
+from gpuagent.report import MAX_SIZE
+from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
-from gpuboard.tasks import Task
-from gpuboard.views.comparison_summary import summarise
+from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, Task, in_order
 from gpuboard.views.curves import Curve, curves
-from gpuboard.views.missing_results import Remedy, remedy
+from gpuboard.views.missing_results import Remedy, fault, remedy
 from gpuboard.views.precision_ratio import PrecisionRatios, precision_ratios
 from gpuboard.views.profiles import CardFacts, Profile, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import Rate, fastest
+from gpuboard.views.shown_rate import ORIGINS, Rate, fastest
 from gpuboard.views.speedups import Speedup, speedup
-from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, cpu_rates
+from gpuboard.views.versions import family, versions_of
+from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, nearest
 
 MIN_CARDS, MAX_CARDS = 2, 8
 
@@ -26,6 +28,8 @@ class ComparisonQuery(ViewQuery):
     card: list[str] = Field([], max_length=100, description=f"{MIN_CARDS} to {MAX_CARDS} slugs")
     baseline: str | None = Field(None, description="The card that speed-ups are over. Default: the first")
     cpu: str | None = Field(None, description="The CPU to compare with. Default: one that hosts these cards")
+    workload: str = Field(DEFAULT_TASK.workload, description="The one that `size` is for, shown in detail")
+    size: int | None = Field(None, ge=1, le=MAX_SIZE, description="Your N. The nearest sizes stand in for it")
 
 
 @dataclass(slots=True)
@@ -37,11 +41,20 @@ class ComparedCard:
     ceiling: Rate | None
     speedup: Speedup | None
     gap: str | None
+    is_fault: bool = False
+
+    @property
+    def shown(self) -> Rate | None:
+        """A figure under another definition must not pass for the card's result."""
+        return self.figure if self.figure and not self.figure.other_definition else self.ceiling
 
 
 @dataclass(frozen=True)
 class ComparedTask:
-    """One workload and precision, at the largest size that the most cards share."""
+    """One workload and precision, at the largest size that the most cards share.
+
+    `against_cpu` is at or near `cpu_size`, and `cpu_rates` are the CPU's best at each size.
+    """
 
     workload: str
     precision: Precision
@@ -50,6 +63,14 @@ class ComparedTask:
     entries: list[ComparedCard]
     curves: list[Curve]
     against_cpu: list[AgainstCpu]
+    cpu_size: int | None
+    cpu_rates: list[Rate]
+
+    @property
+    def best(self) -> tuple[str, Speedup] | None:
+        """The card with the highest speed-up among those that rest on the most trusted figures."""
+        found = [(entry.card, entry.speedup) for entry in self.entries if entry.speedup]
+        return min(found, key=lambda pair: (_distrust(pair[1]), -pair[1].ratio), default=None)
 
     @property
     def task(self) -> Task:
@@ -73,6 +94,10 @@ class CardComparison:
     fp64_penalty: list[PrecisionRatios]
     remedies: list[Remedy]
 
+    @property
+    def names(self) -> dict[str, str]:
+        return {card.slug: card.name for card in self.cards}
+
 
 def compare(lab: Lab, query: ComparisonQuery) -> CardComparison:
     profiles = {lab.current_slug(slug): profile_of(lab, slug) for slug in query.card}
@@ -85,9 +110,14 @@ def compare(lab: Lab, query: ComparisonQuery) -> CardComparison:
     cards = list(profiles.values())
     baseline = profiles[baseline_slug]
     cpu = _cpu(lab, cards, query.cpu)
-    cases = [_case(task, cards, baseline, cpu) for task in tasks_of(cards)]
+    cases = [
+        _case(task, cards, baseline, cpu, query.size if _is_chosen(task, query) else None)
+        for task in _tasks(lab, cards)
+    ]
+    if not any(_is_chosen(case.task, query) for case in cases):
+        raise unknown("workload", query.workload, {family(case.workload) for case in cases})
     return CardComparison(
-        summary=summarise(cards, baseline, {case.task: case.size for case in cases}),
+        summary=_summary(cases, query, profiles, baseline),
         baseline=baseline.card.slug,
         cards=[profile.facts(lab) for profile in cards],
         cpu=cpu.facts(lab) if cpu else None,
@@ -95,6 +125,49 @@ def compare(lab: Lab, query: ComparisonQuery) -> CardComparison:
         fp64_penalty=[precision_ratios(profile) for profile in cards],
         remedies=[found for profile in cards if (found := remedy(profile))],
     )
+
+
+def _is_chosen(task: Task, query: ComparisonQuery) -> bool:
+    return family(task.workload) == family(query.workload)
+
+
+def _tasks(lab: Lab, cards: list[Profile]) -> list[Task]:
+    """With GEMM in each precision that a card has a ceiling for, and a workload's versions oldest first."""
+    products = [Task(DEFAULT_TASK.workload, precision) for precision in PRECISIONS]
+    tasks = in_order([*tasks_of(cards), *(t for t in products if any(card.specified(t) for card in cards))])
+    workloads = [task.workload for task in tasks]
+    order = [
+        version
+        for name in dict.fromkeys(map(family, workloads))
+        for version in versions_of(lab, name, workloads)
+    ]
+    return sorted(tasks, key=lambda task: order.index(task.workload))
+
+
+def _distrust(speedup: Speedup) -> int:
+    """The lab's runs and the reference runs are as good as each other."""
+    return max(ORIGINS.index(speedup.origin), ORIGINS.index("reference"))
+
+
+def _summary(
+    cases: list[ComparedTask], query: ComparisonQuery, cards: dict[str, Profile], baseline: Profile
+) -> str:
+    """Reads out one cell of the table: from the most trusted figures, and of the chosen workload if it can."""
+    found = [(case.task, *best) for case in cases if (best := case.best)]
+    if not found:
+        return "These cards share no figure and no ceiling."
+    task, slug, lead = min(
+        found,
+        key=lambda one: (_distrust(one[2]), not _is_chosen(one[0], query), one[0] not in HEADLINE_TASKS),
+    )
+    transfers = ""
+    if lead.with_transfers:
+        transfers = f" without transfers, and {text.times(lead.with_transfers)} with them"
+    elif cards[slug].card.kind != baseline.card.kind:
+        transfers = ", without transfers"
+    scope = "The" if lead.origin in ("measured", "reference") else f"{text.SCOPES[lead.origin]}, the"
+    claim = f"{text.times(lead.ratio)} the rate of the {baseline.card.name}"
+    return f"{scope} {cards[slug].card.name} runs {task.title} at {claim}{transfers}."
 
 
 def cpu_cards(lab: Lab) -> dict[str, str]:
@@ -117,10 +190,15 @@ def _cpu(lab: Lab, cards: list[Profile], chosen: str | None) -> Profile | None:
     return profile_of(lab, slug) if slug else None
 
 
-def _case(task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | None) -> ComparedTask:
-    size = _shared_size(task, cards)
+def _case(
+    task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | None, wanted: int | None
+) -> ComparedTask:
+    on_cpu = cpu.by_size(task) if cpu else {}
+    on_gpus = [size for profile in cards if profile.card.kind == "gpu" for size in profile.by_size(task)]
+    cpu_size = wanted or (min(max(on_cpu), max(on_gpus)) if on_cpu and on_gpus else None)
+    size = wanted or (cpu in cards and cpu_size) or _shared_size(task, cards)
     entries = [_entry(profile, baseline, task, size) for profile in cards]
-    on_cpu = cpu_rates(cpu, task) if cpu else {}
+    races = [against_cpu(profile, cpu, task, cpu_size) for profile in cards] if cpu and cpu_size else []
     return ComparedTask(
         workload=task.workload,
         precision=task.precision,
@@ -128,7 +206,9 @@ def _case(task: Task, cards: list[Profile], baseline: Profile, cpu: Profile | No
         size=size,
         entries=entries,
         curves=[curve for profile in cards for curve in curves(profile, task)],
-        against_cpu=[found for profile in cards if (found := against_cpu(profile, task, on_cpu))],
+        against_cpu=[race for race in races if race],
+        cpu_size=cpu_size,
+        cpu_rates=[on_cpu[each] for each in sorted(on_cpu)],
     )
 
 
@@ -138,12 +218,16 @@ def _shared_size(task: Task, cards: list[Profile]) -> int | None:
 
 
 def _entry(profile: Profile, baseline: Profile, task: Task, size: int | None) -> ComparedCard:
-    figure = profile.by_size(task).get(size or 0) or fastest(profile.trusted(task))
+    if why := fault(profile, task):
+        return ComparedCard(profile.card.slug, None, None, None, why, is_fault=True)
+    by_size = profile.by_size(task)
+    figure = by_size[nearest(by_size, size)] if by_size and size else fastest(profile.trusted(task))
+    has_ratio = profile is not baseline and not fault(baseline, task)
     ceiling = profile.ceiling(task, figure) if figure else None
     return ComparedCard(
         card=profile.card.slug,
         figure=figure,
         ceiling=ceiling or profile.specified(task, size),
-        speedup=None if profile is baseline else speedup(profile, baseline, task, size),
+        speedup=speedup(profile, baseline, task, size) if has_ratio else None,
         gap=None if figure else profile.why_not(task),
     )

@@ -1,12 +1,14 @@
 """What is not measured on a card, and the command that measures it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from gpuboard.catalog import Card
-from gpuboard.tasks import HEADLINE_TASKS
+from gpuboard.tasks import HEADLINE_TASKS, Task
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import CHECKED
+from gpuboard.views.shown_rate import CHECKED, Rate, ShownOrigin
 
+_FAULTS = ("wrong", "failed", "impossible", "contended")
 _OLDEST_FOR_CUPY = (3, 0)
 _ROUTES = (
     (_OLDEST_FOR_CUPY, "CuPy cannot run on this card, so it is measured through OpenCL."),
@@ -23,6 +25,27 @@ class Remedy:
     name: str
     commands: list[str]
     advice: str | None
+
+
+def fault(profile: Profile, task: Task) -> str | None:
+    """Why the lab's devices have no figure although they ran the task, such as "wrong: 3 elements differ"."""
+    if not profile.measured_devices or profile.of(task, "measured"):
+        return None
+    why = profile.why_not(task)
+    return why if why.partition(":")[0] in _FAULTS else None
+
+
+def standing(
+    profile: Profile,
+    task: Task,
+    origins: Collection[ShownOrigin],
+    backend: str | None = None,
+    size: int | None = None,
+) -> Rate | None:
+    """The card's best figure. Nothing from elsewhere stands in for a fault found in this lab."""
+    if "measured" in origins and fault(profile, task):
+        return None
+    return profile.best(task, origins, backend, size)
 
 
 def remedy(profile: Profile) -> Remedy | None:

@@ -1,22 +1,24 @@
 """All cards in order, for one workload and precision."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from gpuagent.definitions import BACKENDS, TRANSFERS, WORKLOADS, Precision
+from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, TRANSFERS, WORKLOADS, Precision
 from gpuboard import text
-from gpuboard.catalog import Card, names
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
+from gpuboard.tasks import DEFAULT_TASK, Task
 from gpuboard.views.backends import ON_HOST
+from gpuboard.views.missing_results import standing
 from gpuboard.views.profiles import CardPrice, Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import check_names
-from gpuboard.views.ranking_rows import Group, LeftOut, Metric, RankedCard, RankingQuery
-from gpuboard.views.ranking_summary import summarise
-from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin
+from gpuboard.views.ranking_rows import Group, LeftOut, Metric, RankedCard, RankingQuery, value_text
+from gpuboard.views.scorecard import Entrant, Scorecard, Shelf, scorecard
+from gpuboard.views.search import is_sought
+from gpuboard.views.shown_rate import Rate
+from gpuboard.views.versions import chosen_version, versions_of
 
 _GROUPS: tuple[Group, ...] = ("timed", "published", "other_definition", "spec")
-DEFAULT_ORIGINS: tuple[ShownOrigin, ...] = ("measured", "reference", "published", "spec")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class RankingChoices:
     precisions: list[Precision]
     backends: list[str]
     sizes: list[int]
+    vendors: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,40 +42,93 @@ class Ranking:
     unranked: list[LeftOut]
     unpriced: list[LeftOut]
     choices: RankingChoices
+    scorecard: Scorecard
 
 
 def rank(lab: Lab, query: RankingQuery) -> Ranking:
     check_names(lab, query.precision, query.backend)
-    profiles = all_profiles(lab)
-    choices = _choices(profiles, query)
+    profiles = {profile.card.slug: profile for profile in all_profiles(lab)}
+    tasks = tasks_of(profiles.values())
+    versions = versions_of(lab, query.workload, (task.workload for task in tasks))
+    query = query.model_copy(update={"workload": chosen_version(query.workload, versions)})
+    choices = _choices(list(profiles.values()), tasks, query)
     asking = asking_prices(lab, query.price)
-    origins = [origin for origin in ORIGINS if origin in (query.origin or DEFAULT_ORIGINS)]
+    prices = {slug: profile.price(lab, asking.get(slug)) for slug, profile in profiles.items()}
+    sought = {slug for slug, profile in profiles.items() if _passes_filters(profile, query)}
     rows, unranked, unpriced = [], [], []
-    for profile in profiles:
-        card = profile.card
-        figure = profile.best(query.task, origins, query.backend, query.size)
-        price = profile.price(lab, asking.get(card.slug))
-        row = None
-        if figure and (objection := _objection_to(price, query)):
-            unpriced.append(LeftOut(card.slug, card.name, objection))
+    for slug, profile in profiles.items():
+        figure, row = standing(profile, query.task, query.origins, query.backend, query.size), None
+        if figure and (objection := _objection_to(prices[slug], query)):
+            unpriced.append(LeftOut(slug, profile.card.name, objection))
             continue
-        if figure and (row := _row(profile, query, figure, price)):
+        if figure and (row := _row(profile, query, figure, prices[slug])):
             rows.append(row)
-        if "measured" in origins and _is_expected(profile, query) and not (row and row.group == "timed"):
-            unranked.append(LeftOut(card.slug, card.name, _why_unranked(profile, query, figure)))
-    sought = {profile.card.slug for profile in profiles if _is_sought(profile.card, query)}
-    rows = [row for row in _numbered(rows) if row.card in sought]
-    unpriced = sorted((card for card in unpriced if card.card in sought), key=lambda card: card.name)
+        if _is_expected(profile, query) and not (row and row.group == "timed"):
+            unranked.append(LeftOut(slug, profile.card.name, _why_unranked(profile, query, figure)))
+    rows = _numbered(rows)
+    if query.is_buying:
+        # What the reader can buy comes before a launch price of years ago.
+        rows.sort(key=lambda row: -row.value if row.is_offer else 0)
+    items = [row for row in rows if row.card in sought]
+    _mark_frontiers(items)
+    unranked = [card for card in unranked if card.card in sought]
+    unpriced = [card for card in unpriced if card.card in sought]
+    unpriced.sort(key=lambda card: (not profiles[card.card].measured_devices, card.name))
+
+    # A card with an asking price stays in view through any search, so that offers can be collected.
+    offers = sorted((row for row in rows if row.is_offer), key=lambda row: -row.value)
+    places: dict[str, Shelf] = {row.card: "offers" for row in offers} | dict.fromkeys(asking, "offers")
+    for row in items:
+        places.setdefault(row.card, _shelf(row, profiles[row.card]))
+    for cards, shelf in ((unranked, "lab"), (unpriced, "unpriced")):
+        places |= {card.card: shelf for card in cards if card.card not in places}  # type: ignore[misc]
+    values, shelves = {row.card: row.value for row in rows}, defaultdict[Shelf, list[Entrant]](list)
+    for slug, place in places.items():
+        shelves[place].append(Entrant(profiles[slug], prices[slug], values.get(slug)))
     return Ranking(
-        summary=summarise(lab, rows, unpriced, query),
+        summary=_summary(items, unpriced, query),
         workload=query.workload,
         precision=query.precision,
         by=query.by,
-        items=rows,
-        unranked=[card for card in unranked if card.card in sought],
+        items=items,
+        unranked=unranked,
         unpriced=unpriced,
         choices=choices,
+        scorecard=scorecard(lab, query, shelves, versions),
     )
+
+
+def _shelf(row: RankedCard, profile: Profile) -> Shelf:
+    if profile.measured_devices:
+        return "lab"
+    return "spec" if row.group == "spec" else "elsewhere"
+
+
+def _summary(rows: list[RankedCard], unpriced: list[LeftOut], query: RankingQuery) -> str:
+    if not rows and unpriced:
+        cards = text.listed(f"the {card.name} ({card.reason})" for card in unpriced)
+        return f"Type an asking price to rank {cards}."
+    if not rows:
+        return f"No card has a figure for {query.task.title} with these settings."
+    offers = [row for row in rows if row.is_offer and query.is_buying]
+    own = [row for row in rows if row.figure.origin == "measured"]
+    leader = (offers or own or rows)[0]
+    scope = "Of the cards that you priced" if offers else text.SCOPES[leader.figure.origin]
+    value = value_text(leader.value, leader.figure.unit, query.by)
+    if offers and leader.figure.origin != "measured":
+        value += f", {text.SCOPES[leader.figure.origin].lower()}"
+    return f"{scope}, the {leader.name} leads at {leader.figure.title(query.task)} with {value}."
+
+
+def _mark_frontiers(rows: list[RankedCard]) -> None:
+    """With asking prices, only those count. Without, ceilings have a frontier apart from real figures."""
+    priced = [(row.price.dollars, row) for row in rows if row.price and row.group != "other_definition"]
+    offers = [(dollars, row) for dollars, row in priced if row.is_offer]
+    best = defaultdict[bool, float](float)
+    for _, row in sorted(offers or priced, key=lambda pair: (pair[0], -pair[1].board_rate)):
+        apart = row.group == "spec" and not offers
+        row.on_frontier = row.board_rate > best[apart]
+        best[apart] = max(best[apart], row.board_rate)
 
 
 def asking_prices(lab: Lab, typed: list[str]) -> dict[str, float]:
@@ -90,8 +146,7 @@ def asking_prices(lab: Lab, typed: list[str]) -> dict[str, float]:
     return prices
 
 
-def _choices(profiles: list[Profile], query: RankingQuery) -> RankingChoices:
-    tasks = tasks_of(profiles)
+def _choices(profiles: list[Profile], tasks: list[Task], query: RankingQuery) -> RankingChoices:
     workloads = list(dict.fromkeys(task.workload for task in tasks))
     if query.workload not in workloads:
         if query.workload not in WORKLOADS:
@@ -99,12 +154,15 @@ def _choices(profiles: list[Profile], query: RankingQuery) -> RankingChoices:
         workloads.append(query.workload)
     rates = [rate for p in profiles for rates in p.rates.get(query.task, {}).values() for rate in rates]
     precisions = [task.precision for task in tasks if task.workload == query.workload]
+    if query.workload == DEFAULT_TASK.workload:  # The catalogue has its ceiling in every precision.
+        precisions = list(dict.fromkeys([*PRECISIONS, *precisions]))
     backends = {name for name in (query.backend, *(rate.backend for rate in rates)) if name}
     return RankingChoices(
         workloads=workloads,
-        precisions=precisions or [query.precision],
+        precisions=precisions or list(HEADLINE_PRECISIONS),
         backends=sorted(backends, key=lambda name: (name not in BACKENDS, name in ON_HOST, name)),
         sizes=sorted({size for size in (query.size, *(rate.size for rate in rates)) if size}),
+        vendors=sorted({p.card.specs.vendor for p in profiles if p.card.listed and p.card.specs.vendor}),
     )
 
 
@@ -147,8 +205,12 @@ def _row(profile: Profile, query: RankingQuery, figure: Rate, price: CardPrice |
 
 
 def _is_expected(profile: Profile, query: RankingQuery) -> bool:
-    """The lab's cards are, except a CPU in a ranking of transfers."""
-    return bool(profile.measured_devices) and not (profile.card.kind == "cpu" and query.workload in TRANSFERS)
+    """The lab's cards are, except a CPU in a ranking of transfers, and any that lacks the hardware."""
+    if not (profile.measured_devices and "measured" in query.origins):
+        return False
+    if query.precision not in HEADLINE_PRECISIONS:
+        return bool(profile.card.specs.has_hardware(query.precision)) or query.task in profile.rates
+    return not (profile.card.kind == "cpu" and query.workload in TRANSFERS)
 
 
 def _why_unranked(profile: Profile, query: RankingQuery, figure: Rate | None) -> str:
@@ -178,13 +240,10 @@ def _numbered(rows: list[RankedCard]) -> list[RankedCard]:
     return rows
 
 
-def _is_sought(card: Card, query: RankingQuery) -> bool:
-    if not query.q:
-        return True
-    text = f"{card.name} {card.specs.architecture or ''} {card.specs.vendor or ''}".casefold()
-    if all(word in text for word in query.q.casefold().split()):
-        return True
-    # Without its spaces, a match must start at a word: "580" is not in "SXM5 80 GB".
-    squeezed, words = names.key(query.q), card.name.split()
-    tails = (names.key(" ".join(words[start:])) for start in range(len(words)))
-    return any(map(str.isdigit, squeezed)) and any(tail.startswith(squeezed) for tail in tails)
+def _passes_filters(profile: Profile, query: RankingQuery) -> bool:
+    specs = profile.card.specs
+    if query.vendor and not (specs.vendor or "").casefold().startswith(query.vendor.casefold()):
+        return False
+    if query.memory and (specs.memory_gb or 0) < query.memory:
+        return False
+    return not query.q or is_sought(profile, query.q)

@@ -1,6 +1,7 @@
 """What a ranking is asked for, and the rows that answer it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
@@ -11,7 +12,7 @@ from gpuboard import text
 from gpuboard.tasks import DEFAULT_TASK, Task
 from gpuboard.views.profiles import CardPrice
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import Rate, ShownOrigin
+from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin
 
 Metric = Literal["rate", "watt", "dollar", "ceiling"]
 # Numbers of different kinds are ranked apart, so that a ceiling never outranks a measurement.
@@ -31,6 +32,20 @@ class RankingQuery(ViewQuery):
     q: str = Field("", max_length=MAX_NAME_LENGTH, description="Part of a card's name or architecture")
     price: list[AskingPrice] = Field([], max_length=500, description="An asking price, as slug:dollars")
     budget: float | None = Field(None, gt=0, le=1e9, description="Keep cards with a price up to this")
+    vendor: str | None = Field(None, max_length=MAX_NAME_LENGTH, description="Such as NVIDIA, AMD or Intel")
+    memory: float | None = Field(None, gt=0, le=1e6, description="Keep cards with at least this many GB")
+
+    @cached_property
+    def origins(self) -> list[ShownOrigin]:
+        return [name for name in ORIGINS if (name in self.origin if self.origin else name != "imported")]
+
+    @property
+    def is_search(self) -> bool:
+        return bool(self.q or self.vendor or self.memory or self.origin)
+
+    @property
+    def is_buying(self) -> bool:
+        return bool(self.budget or self.by == "dollar")
 
     @property
     def task(self) -> Task:
@@ -39,7 +54,10 @@ class RankingQuery(ViewQuery):
 
 @dataclass(slots=True)
 class RankedCard:
-    """`value` is what the row is ranked by, and `rank` its place within its group."""
+    """`value` is what the row is ranked by, and `rank` its place within its group.
+
+    It is `on_frontier` if no card of its kind (offers, figures or ceilings) is both cheaper and faster.
+    """
 
     rank: int
     group: Group
@@ -56,6 +74,15 @@ class RankedCard:
     watts: float | None
     price: CardPrice | None
     gpus_per_board: int  # `figure` is of one GPU, and `price` buys them all.
+    on_frontier: bool = False
+
+    @property
+    def is_offer(self) -> bool:
+        return self.price is not None and self.price.basis == "asking"
+
+    @property
+    def board_rate(self) -> float:
+        return self.figure.rate * self.gpus_per_board
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from gpuagent.definitions import OWN_KERNEL
 from gpuboard.tasks import Task
 from gpuboard.views.backends import PORTABLE
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import TIMED, Rate, RatePair, at_largest_shared_size, fastest, fastest_by_size
+from gpuboard.views.shown_rate import ORIGINS, TIMED, Rate, RatePair, ShownOrigin, fastest, fastest_by_size
+from gpuboard.views.vs_cpu import against_cpu, nearest
 
 Basis = Literal["timed", "published", "spec"]
 
@@ -17,6 +18,7 @@ class Speedup:
     """`ratio` is `rate` over `baseline_rate`.
 
     `opencl_ratio` is given where our OpenCL kernel stands against other software: both cards on OpenCL.
+    `with_transfers` is given between a card and a CPU. `origin` is the less trusted of the two rates'.
     """
 
     ratio: float
@@ -25,12 +27,17 @@ class Speedup:
     basis: Basis
     size: int | None
     compares: str
+    origin: ShownOrigin
+    baseline_size: int | None
+    with_transfers: float | None = None
     opencl_ratio: float | None = None
     opencl_size: int | None = None
 
 
 def speedup(card: Profile, baseline: Profile, task: Task, size: int | None) -> Speedup | None:
-    """At `size` if both cards have it, else at the largest that they share, else ceiling over ceiling."""
+    """At `size` if both cards have it, else at the nearest that they share, else ceiling over ceiling."""
+    if size and (with_cpu := _with_cpu(card, baseline, task, size)):
+        return with_cpu
     pair = at_size(card.by_size(task), baseline.by_size(task), size) or _from_one_suite(card, baseline, task)
     if pair is None:
         return _of_ceilings(card, baseline, task, size)
@@ -45,14 +52,33 @@ def speedup(card: Profile, baseline: Profile, task: Task, size: int | None) -> S
 
 
 def _divided(ours: Rate, theirs: Rate, basis: Basis, size: int | None, compares: str) -> Speedup:
-    return Speedup(ours.rate / theirs.rate, ours.rate, theirs.rate, basis, size, compares)
+    origin = max(ours.origin, theirs.origin, key=ORIGINS.index)
+    return Speedup(
+        ours.rate / theirs.rate, ours.rate, theirs.rate, basis, size, compares, origin, size and theirs.size
+    )
+
+
+def _with_cpu(card: Profile, baseline: Profile, task: Task, size: int) -> Speedup | None:
+    """Between a card and a CPU, the very figures that answer whether the card is worth it."""
+    gpu, cpu = (card, baseline) if baseline.card.kind == "cpu" else (baseline, card)
+    found = against_cpu(gpu, cpu, task, size) if cpu.card.kind == "cpu" else None
+    if found is None:
+        return None
+    rates = {gpu: gpu.by_size(task)[found.size], cpu: cpu.by_size(task)[found.cpu_size]}
+    ours, theirs = rates[card], rates[baseline]
+    result = _divided(ours, theirs, "timed", ours.size, _compares(ours, theirs))
+    if whole := found.speedup_with_transfers:
+        result.with_transfers = whole if card is gpu else 1 / whole
+    return result
 
 
 def at_size(ours: dict[int, Rate], theirs: dict[int, Rate], size: int | None) -> RatePair | None:
-    """Two cards' rates at `size` if both have it, else at the largest that they share."""
-    if size in ours and size in theirs and ours[size].unit == theirs[size].unit:
-        return RatePair(ours[size], theirs[size])
-    return at_largest_shared_size(ours, theirs)
+    """Two cards' rates at the size nearest to `size` that they share."""
+    shared = [each for each in ours if each in theirs and ours[each].unit == theirs[each].unit]
+    if not shared:
+        return None
+    chosen = nearest(shared, size or max(shared))
+    return RatePair(ours[chosen], theirs[chosen])
 
 
 def _from_one_suite(card: Profile, baseline: Profile, task: Task) -> RatePair | None:

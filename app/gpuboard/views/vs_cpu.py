@@ -1,56 +1,72 @@
-"""A card against a CPU, and whether it still wins once transfers count."""
+"""A card against a CPU's best implementation, and whether it still wins once transfers count."""
 
+import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from gpuboard.tasks import Task
-from gpuboard.views.backends import ON_HOST
 from gpuboard.views.profiles import Profile
-from gpuboard.views.shown_rate import TIMED, Rate, ShownOrigin, at_largest_shared_size, fastest_by_size
+from gpuboard.views.shown_rate import TIMED, ShownOrigin
 
 
 @dataclass(slots=True)
 class AgainstCpu:
-    """Speed-ups at the largest shared size. From `wins_from` on, the card wins at every shared size."""
+    """Speed-ups, as ratios of rates: the card's at `size`, and the CPU's at `cpu_size`.
+
+    From `wins_from` on, the card wins at every size that both have run. `rates` and `rates_with_transfers`
+    are the card's at each of `sizes`.
+    """
 
     card: str
     origin: ShownOrigin
     size: int
+    cpu_size: int
     over: str
     speedup: float
     wins_from: int | None
     speedup_with_transfers: float | None
     wins_from_with_transfers: int | None
-    smallest_size: int
+    smallest_size: int | None
     cpu_flags: list[str]
+    sizes: list[int]
+    rates: list[float]
+    rates_with_transfers: list[float | None]
 
 
-def cpu_rates(cpu: Profile, task: Task) -> dict[int, Rate]:
-    """What NumPy and SciPy do on this CPU. OpenCL on a CPU is not what a user would otherwise run."""
-    return fastest_by_size(rate for rate in cpu.trusted(task) if rate.backend in ON_HOST)
+def nearest(sizes: Collection[int], wanted: int) -> int:
+    """Of two that are as near, the larger."""
+    return min(sizes, key=lambda size: (round(abs(math.log(size / wanted)), 9), -size))
 
 
-def against_cpu(profile: Profile, task: Task, cpu: dict[int, Rate]) -> AgainstCpu | None:
-    ours = profile.by_size(task)
-    pair = at_largest_shared_size(ours, cpu)
-    if pair is None or profile.card.kind == "cpu" or pair.ours.origin not in TIMED:
+def against_cpu(profile: Profile, cpu: Profile, task: Task, wanted: int) -> AgainstCpu | None:
+    """At the wanted size, or else at the size nearest to it that each has run."""
+    ours, theirs = profile.by_size(task), cpu.by_size(task)
+    if not (ours and theirs) or profile.card.kind == "cpu":
         return None
-    kernel = {size: rate.rate / cpu[size].rate for size, rate in ours.items() if size in cpu}
+    size, cpu_size = nearest(ours, wanted), nearest(theirs, wanted)
+    if ours[size].origin not in TIMED or ours[size].unit != theirs[cpu_size].unit:
+        return None
     whole: dict[int, float] = {}
     for rate in profile.trusted(task):
-        if rate.end_to_end_rate and rate.size and rate.size in cpu:
-            whole[rate.size] = max(whole.get(rate.size, 0), rate.end_to_end_rate / cpu[rate.size].rate)
-    size = max(kernel)
+        if rate.end_to_end_rate and rate.size:
+            whole[rate.size] = max(whole.get(rate.size, 0), rate.end_to_end_rate)
+    sizes = sorted(ours)
+    shared = [each for each in sizes if each in theirs]
     return AgainstCpu(
         card=profile.card.slug,
-        origin=pair.ours.origin,
+        origin=ours[size].origin,
         size=size,
-        over=pair.theirs.implementation,
-        speedup=kernel[size],
-        wins_from=_wins_from(kernel),
-        speedup_with_transfers=whole.get(size),
-        wins_from_with_transfers=_wins_from(whole),
-        smallest_size=min(kernel),
-        cpu_flags=sorted({flag for shared in kernel for flag in cpu[shared].flags}),
+        cpu_size=cpu_size,
+        over=theirs[cpu_size].software,
+        speedup=ours[size].rate / theirs[cpu_size].rate,
+        wins_from=_wins_from({n: ours[n].rate / theirs[n].rate for n in shared}),
+        speedup_with_transfers=whole[size] / theirs[cpu_size].rate if size in whole else None,
+        wins_from_with_transfers=_wins_from({n: whole[n] / theirs[n].rate for n in shared if n in whole}),
+        smallest_size=min(shared, default=None),
+        cpu_flags=sorted({flag for each in (*shared, cpu_size) for flag in theirs[each].flags}),
+        sizes=sizes,
+        rates=[ours[each].rate for each in sizes],
+        rates_with_transfers=[whole.get(each) for each in sizes],
     )
 
 

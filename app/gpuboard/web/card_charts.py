@@ -1,15 +1,14 @@
 """What the ranking, comparison and card pages draw in the same way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle
 
 from gpuagent.report import format_rate
 from gpuboard import text
+from gpuboard.tasks import Task
 from gpuboard.views.curves import Curve
-from gpuboard.views.ranking_rows import Metric, RankedCard, value_text
 from gpuboard.views.shown_rate import Rate
 from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, line_chart
-from gpuboard.web.colours import card_colour
 
 _MOST_SIZE_TICKS = 12
 
@@ -19,63 +18,72 @@ def unit_symbol(unit: str | None) -> str:
     return format_rate(1, unit or "work").partition(" ")[2]
 
 
-def rate_bar(slug: str, name: str, rate: Rate, ceiling: Rate | None = None, *, sized: bool = False) -> Bar:
-    kind: str = "spec ceiling" if rate.origin == "spec" else rate.origin
+def provenance(rate: Rate) -> str:
+    """Such as "1.10 TFLOP/s, measured: cuBLAS, N = 4096; median of 3 devices, spread 2.10%"."""
+    notes = [rate.method, *(flag.replace("_", " ") for flag in rate.flags)]
+    if rate.spread is not None:
+        notes.append(f"median of {rate.devices} devices, spread {text.percent(rate.spread)}")
+    return f"{rate.text}, {rate.origin}: {'; '.join(notes)}"
+
+
+def rate_facts(rate: Rate) -> dict[str, object]:
+    """The columns that a CSV gives a rate, besides its origin."""
+    software = ", ".join(filter(None, (rate.software, rate.other_definition)))
+    return {"unit": unit_symbol(rate.unit), "size": rate.size, "software": software, "source": rate.source}
+
+
+def rate_bar(slug: str, name: str, colour: str, rate: Rate, ceiling: Rate | None = None) -> Bar:
+    kind = "spec ceiling" if rate.origin == "spec" else rate.origin
     if rate.other_definition:
         kind += f" {rate.other_definition.removesuffix(' FFT')}"
-    elif sized:
-        kind += f", N = {text.size_text(rate.size)}" if rate.size else ", N unknown"
-    details = [rate.method, *(flag.replace("_", " ") for flag in rate.flags)]
-    if rate.devices and rate.spread is not None:
-        details.append(f"median of {rate.devices} devices")
-    if ceiling:
-        details.append(f"ceiling {ceiling.text} by {ceiling.implementation}")
+    elif rate.size and rate.origin != "spec":
+        kind += f", N = {text.size_text(rate.size)}"
     return Bar(
         label=name,
         value=rate.rate,
         text=f"{kind} · {rate.text}",
-        colour=card_colour(slug),
+        colour=colour,
         origin=rate.origin,
-        detail="; ".join(details),
+        detail=provenance(rate).partition(": ")[2],
         limit=ceiling.rate if ceiling else None,
         span=(rate.low, rate.high) if rate.low and rate.high and rate.spread else None,
         url=f"/cards/{slug}",
+        facts=rate_facts(rate),
     )
 
 
-def row_bar(row: RankedCard, metric: Metric) -> Bar:
-    bar = rate_bar(row.card, row.name, row.figure, sized=row.group == "timed")
-    if metric != "rate":
-        scale = row.value / row.figure.rate * (100 if metric == "ceiling" else 1)
-        bar.value = row.figure.rate * scale
-        if bar.span:
-            low, high = bar.span
-            bar.span = low * scale, high * scale
-        bar.text = bar.text.replace(row.figure.text, value_text(row.value, row.figure.unit, metric))
-    return bar
+def size_axis(sizes: Collection[int]) -> Axis:
+    """A tick at each size, but for one that would run into the tick before it."""
+    ticks: dict[float, str] = {}
+    for size in sorted(sizes) if len(sizes) <= _MOST_SIZE_TICKS else ():
+        if size > 1.3 * max(ticks, default=0):
+            ticks[size] = text.size_text(size)
+    return Axis("Size N", log=True, ticks=ticks)
 
 
 def size_chart(
-    title: str, curves: Sequence[Curve], name_of: Callable[[Curve], str], unit: str | None, json_url: str
+    task: Task,
+    curves: Sequence[Curve],
+    names: Mapping[str, str],
+    colours: Mapping[str, str],
+    unit: str | None,
+    json_url: str,
 ) -> Chart | None:
     sizes = {size for curve in curves for size in curve.sizes}
     if len(sizes) < 2:
         return None
     lines, dashes = [], {curve.card: cycle(DASHES) for curve in curves}
     for curve in curves:
-        software = text.software_text(curve.backend, curve.implementation)
-        points = zip(curve.sizes, curve.rates, strict=True)
-        details = [
-            f"{software}, {curve.origin}; N = {size}: {format_rate(rate, unit or '')}"
-            for size, rate in points
-        ]
-        colour, dash = card_colour(curve.card), next(dashes[curve.card])
-        lines.append(
-            Line(name_of(curve), curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details)
+        name = (
+            f"{names[curve.card]}, {text.software_text(curve.backend, curve.implementation)} ({curve.origin})"
         )
-    ticks = None
-    if len(sizes) <= _MOST_SIZE_TICKS:
-        ticks = {float(size): text.size_text(size) for size in sorted(sizes)}
+        points = zip(curve.sizes, curve.rates, strict=True)
+        details = [f"N = {size}: {format_rate(rate, unit or '')}" for size, rate in points]
+        colour, dash = colours[curve.card], next(dashes[curve.card])
+        lines.append(Line(name, curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details))
     rates = [rate for curve in curves for rate in curve.rates]
-    y = Axis(unit_symbol(unit), log=max(rates) > 30 * min(rates), from_zero=True)
-    return line_chart(title, lines, Axis("Size N", log=True, ticks=ticks), y, json_url, names_one=True)
+    y = Axis(f"Rate, {unit_symbol(unit)}", log=max(rates) > 30 * min(rates), from_zero=True)
+    chart = line_chart(
+        f"{task.title}: rate against size", lines, size_axis(sizes), y, json_url, names_one=True
+    )
+    return chart.about(**task._asdict())

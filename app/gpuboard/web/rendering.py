@@ -13,13 +13,16 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpuagent import report
-from gpuagent.definitions import HEADLINE_WORKLOADS, TRANSFERS
+from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, TRANSFERS
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
+from gpuboard.tasks import HEADLINE_TASKS
+from gpuboard.views.versions import family
 from gpuboard.web import links
 from gpuboard.web.assets import asset_url
+from gpuboard.web.card_charts import provenance, unit_symbol
 from gpuboard.web.charts import Chart
-from gpuboard.web.colours import card_colour
+from gpuboard.web.colours import PALETTE, card_colour
 from gpuboard.web.specifications import source_name, specifications
 from gpuboard.web.terms import explained
 
@@ -36,7 +39,7 @@ def render(request: Request, template: str, status: int = 200, **context: object
     return HTMLResponse(page, status)
 
 
-def _is_local(request: Request) -> bool:
+def is_local(request: Request) -> bool:
     """Whether the address that the pages give works only on the server's own machine."""
     return urlsplit(public_url(request)).hostname in ("localhost", "127.0.0.1", "::1")
 
@@ -52,6 +55,11 @@ def _card_link(slug: str, name: str, colour: str | None = None) -> Markup:
     """Not a macro, because a large fleet's page has hundreds of the same few."""
     swatch = Markup(' style="--card: {}"').format(colour) if colour else ""
     return Markup('<a class="card" href="/cards/{}"{}>{}</a>').format(slug, swatch, name)
+
+
+def _options(values: list[str], title_filter: str | None = None) -> list[tuple[str, str]]:
+    title = templates.filters[title_filter] if title_filter else str
+    return [(value, title(value)) for value in values]
 
 
 def _unbroken(sentence: str) -> str:
@@ -82,10 +90,13 @@ templates = Environment(
 templates.globals.update(
     asset_url=asset_url,
     card_link=_card_link,
-    is_local=_is_local,
+    is_local=is_local,
     public_url=public_url,
     changed_url=links.changed_url,
     HEADLINE_WORKLOADS=HEADLINE_WORKLOADS,
+    HEADLINE_PRECISIONS=HEADLINE_PRECISIONS,
+    HEADLINE_TASKS=HEADLINE_TASKS,
+    PALETTE=PALETTE,
     TRANSFERS=TRANSFERS,
     FLAGS=report.FLAGS,
 )
@@ -100,11 +111,14 @@ templates.filters.update(
     device_url=links.device_url,
     dollars=text.dollars,
     explained=explained,
+    family=family,
     fault_url=links.fault_url,
     fraction=text.fraction,
     gibibytes=lambda count: f"{text.digits(count / 2**30)} GiB",
     machine_url=links.machine_url,
     moment=_moment,
+    options=_options,
+    provenance=provenance,
     percent=text.percent,
     rate=report.format_rate,
     si=report.format_si,
@@ -115,5 +129,8 @@ templates.filters.update(
     task=text.task_title,
     times=text.times,
     unbroken=_unbroken,
+    unit=unit_symbol,
+    with_current=lambda values, current: list(dict.fromkeys(filter(None, (*values, current)))),
     workload=text.workload_title,
+    zip=zip,
 )

@@ -1,10 +1,10 @@
 """Labelled rows of bars, or of dots where the values are too far apart for bars."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpuboard.web.charts.axes import Axis, axis_layout
-from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened
+from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened, table_of
 from gpuboard.web.colours import NEUTRAL
 
 _FILLS = {"measured": "", "reference": "/", "imported": "x", "published": ".", "spec": ""}
@@ -29,12 +29,23 @@ class Bar:
     span: tuple[float, float] | None = None
     url: str | None = None
     rule_above: bool = False
+    facts: Json = field(default_factory=dict)
 
 
 def bar_chart(
-    title: str, bars: Sequence[Bar], unit: str, json_url: str, caption: str = "", *, counts: bool = False
+    title: str,
+    bars: Sequence[Bar],
+    unit: str,
+    json_url: str,
+    caption: str = "",
+    *,
+    counts: bool = False,
+    columns: tuple[str, str] = ("name", "value"),
 ) -> Chart:
-    """One row a bar, with its label and value above it, so that it reads at any width."""
+    """One row a bar, with its label and value above it, so that it reads at any width.
+
+    `columns` say in the CSV what the labels and the values are.
+    """
     values = [value for bar in bars for value in (bar.value, bar.limit) if value]
     log = bool(values) and not counts and max(values) > _WIDEST_LINEAR_RANGE * min(values)
     axis = Axis(f"{unit}, logarithmic" if log else unit, log, from_zero=True)
@@ -53,9 +64,13 @@ def bar_chart(
     if counts and max(values, default=0) < 8:
         layout["xaxis"]["dtick"] = 1
     data = [*(_dots(bars) if log else _bars(bars)), *_whiskers(bars), *_row_texts(bars)]
-    table: list[Sequence[object]] = [("name", "value", "unit", "origin", "ceiling", "detail")]
-    table += [(b.label, b.value, unit, b.origin if b.value else None, b.limit, b.detail) for b in bars]
+    table = table_of([_record(bar, unit, *columns) for bar in bars])
     return Chart(title, {"data": data, "layout": layout}, table, json_url, caption)
+
+
+def _record(bar: Bar, unit: str, label: str, value: str) -> Json:
+    record = {label: bar.label, value: bar.value, "unit": unit, "origin": bar.origin if bar.value else None}
+    return record | bar.facts | {"ceiling": bar.limit, "detail": bar.detail}
 
 
 def _values(bars: Sequence[Bar]) -> Json:

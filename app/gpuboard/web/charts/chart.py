@@ -18,7 +18,7 @@ MARKERS = {
     "spec": "circle-open",
 }
 RULE: Json = {"type": "line", "line": {"color": NEUTRAL, "width": 1, "dash": "dot"}}
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 60
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,12 @@ class Chart:
         return replace(self, subtitle=subtitle, table=table)
 
 
+def table_of(records: Sequence[Json]) -> list[Sequence[object]]:
+    """A header, and a row for each record."""
+    header = list(dict.fromkeys(name for record in records for name in record))
+    return [header, *([record.get(name) for name in header] for record in records)]
+
+
 def plain(text: str) -> str:
     """Plotly reads a subset of HTML in labels, links included."""
     return html.escape(text, quote=False)
@@ -50,4 +56,4 @@ def hover(heading: str, *lines: str) -> str:
 
 def shortened(text: str) -> str:
     """The end of a long name is kept, since it is what tells variants apart."""
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 13]}…{text[-12:]}"
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 31]}…{text[-30:]}"

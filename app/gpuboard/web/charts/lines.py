@@ -1,17 +1,15 @@
 """Lines and points on two axes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from gpuboard.web.charts.axes import Axis, X, axis_layout
-from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened
+from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened, table_of
 from gpuboard.web.colours import NEUTRAL
 
 # The lines of one card share its colour, and differ by these.
 DASHES = ("solid", "dot", "dash", "dashdot", "longdash", "longdashdot")
-_LETTER_WIDTH, _LETTER_HEIGHT = 0.018, 0.025  # As shares of an axis.
 _RULE = RULE | {"yref": "paper", "y0": 0, "y1": 1}
 _RULE_LABEL = {
     "yref": "paper",
@@ -28,7 +26,8 @@ _AT_TOP = {"y": 1, "yanchor": "top"}
 class Line:
     """`details` and `urls` give each point its hover text and the page that a click opens.
 
-    `points` gives each its own colour and origin. With `name_side`, the name stands beside the last point.
+    `points` gives each its own colour and origin. `labels` gives each a name and a prominence from 0, unwritten,
+    to 7, and `facts` more columns in the CSV. A guide, such as a median, is left out of the CSV.
     """
 
     name: str
@@ -42,7 +41,9 @@ class Line:
     urls: Sequence[str] | None = None
     points: Sequence[tuple[str, str]] | None = None
     in_legend: bool = True
-    name_side: str | None = None
+    labels: Sequence[tuple[str, int]] | None = None
+    facts: Sequence[dict[str, object]] | None = None
+    is_guide: bool = False
 
 
 def line_chart(
@@ -65,47 +66,51 @@ def line_chart(
     has_legend = in_legend > 1 or names_one
     label = _RULE_LABEL | (_AT_TOP if not y.from_zero and any(map(_falls, lines)) else {})
     layout = {
-        "height": height + (16 * in_legend if has_legend else 0),
-        "margin": {"l": 56, "r": 56 if any(line.name_side for line in lines) else 12, "t": 8, "b": 44},
+        "height": height + (12 * in_legend if has_legend else 0),
+        "margin": {"l": 56, "r": 12, "t": 8, "b": 44},
         "showlegend": has_legend,
         "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
         "xaxis": axis_layout(x, [value for line in lines for value in line.x] + [at for at, _ in marks]),
         "yaxis": axis_layout(y, [value for line in lines for value in line.y]),
         "shapes": [_RULE | {"x0": at, "x1": at} for at, _ in marks],
         "annotations": [
-            label | {"x": at, "text": plain(shortened(text)), "hovertext": plain(text)} for at, text in marks
+            label
+            | {
+                "x": math.log10(at) if x.log and isinstance(at, float | int) else at,
+                "text": plain(shortened(text)),
+                "hovertext": plain(text),
+            }
+            for at, text in marks
         ],
     }
-    table: list[Sequence[object]] = [("name", "origin", x.title or "x", y.title or "y", "detail")]
-    for line in lines:
-        origins = [origin for _, origin in line.points] if line.points else [line.origin] * len(line.x)
-        details = line.details or [""] * len(line.x)
-        table += [(line.name, *row) for row in zip(origins, line.x, line.y, details, strict=True)]
+    table = table_of([record for line in lines if not line.is_guide for record in _records(line, x, y)])
     return Chart(
         title, {"data": [_trace(line) for line in lines], "layout": layout}, table, json_url, caption
     )
 
 
+def _names(line: Line) -> list[str]:
+    return [name for name, _ in line.labels] if line.labels else [line.name] * len(line.x)
+
+
+def _records(line: Line, x: Axis, y: Axis) -> Iterator[Json]:
+    for place, name in enumerate(_names(line)):
+        origin = line.points[place][1] if line.points else line.origin
+        record = {
+            "name": name,
+            "origin": origin,
+            x.title or "x": line.x[place],
+            y.title or "y": line.y[place],
+        }
+        if line.facts:
+            yield record | line.facts[place]
+        else:
+            yield record | ({"detail": line.details[place]} if line.details else {})
+
+
 def _falls(line: Line) -> bool:
     """After a fall, the room for a label is above the line."""
     return bool(line.y) and (line.y[-1] or 0) < (line.y[0] or 0)
-
-
-def name_where_room(lines: Sequence[Line]) -> None:
-    """For two logarithmic axes. Longer lines come first, and a name that would cover anything is left out."""
-    logs = [np.log(np.array([line.x, line.y], dtype=float)).T for line in lines]
-    extent = np.ptp(np.vstack(logs), axis=0) + 0.5
-    occupied = np.vstack(logs) / extent
-    for line, points in sorted(zip(lines, logs, strict=True), key=lambda pair: -len(pair[0].x)):
-        half_width = len(line.name) * _LETTER_WIDTH / 2
-        for side, direction in (("right", 1), ("left", -1)):
-            middle = points[-1] / extent + [direction * (half_width + _LETTER_WIDTH), 0]
-            is_inside = middle[0] - half_width > occupied[:, 0].min()
-            covers_a_point = (abs(occupied - middle) < (half_width, _LETTER_HEIGHT)).all(axis=1).any()
-            if is_inside and not covers_a_point:
-                line.name_side = side
-                occupied = np.vstack([occupied, middle + np.outer((-1, 0, 1), (half_width, 0))])
-                break
 
 
 def _trace(line: Line) -> Json:
@@ -126,8 +131,9 @@ def _trace(line: Line) -> Json:
         "cliponaxis": False,
     }
     if line.details:
+        points = zip(_names(line), line.details, strict=True)
         trace |= {
-            "hovertext": [hover(line.name, *detail.split("; ")) for detail in line.details],
+            "hovertext": [hover(name, *detail.split("; ")) for name, detail in points],
             "hoverinfo": "text",
         }
     if line.points:
@@ -137,10 +143,11 @@ def _trace(line: Line) -> Json:
             "symbol": [MARKERS[origin] for _, origin in line.points],
             "size": 10 if len(line.x) < 60 else 6,
         }
-    if line.name_side:
-        trace["mode"] += "+text"
-        trace["text"] = [""] * (len(line.x) - 1) + [f" {plain(line.name)} "]
-        trace |= {"textposition": f"middle {line.name_side}", "textfont": {"size": 11}}
+    if line.labels:
+        # The browser writes as many names as have room, the most prominent first.
+        trace["meta"] = {"labels": [(plain(name), prominence) for name, prominence in line.labels]}
+        trace["marker"]["size"] = [(5, 7, 7, 8)[level] if level < 4 else 10 for _, level in line.labels]
+        trace["marker"]["opacity"] = [1 if level else 0.45 for _, level in line.labels]
     if line.urls:
         trace["customdata"] = line.urls
     return trace

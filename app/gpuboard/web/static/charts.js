@@ -36,7 +36,7 @@ function enlarge({ data, layout }, scale) {
   layout.height *= scale;
   for (const side in layout.margin) layout.margin[side] *= scale;
   for (const { marker, textfont, line } of data) {
-    for (const sized of [marker, textfont]) if (sized?.size) sized.size *= scale;
+    for (const sized of [marker, textfont]) if (sized?.size) sized.size = sized.size.map?.((size) => size * scale) ?? sized.size * scale;
     if (line?.width) line.width *= scale;
   }
 }
@@ -61,12 +61,43 @@ function fitLabels(data, width, font) {
   });
 }
 
+// Names points where there is room, the most prominent first. Both axes are logarithmic.
+function placeLabels({ data, layout }, width, font) {
+  const trace = data.find((t) => t.meta?.labels);
+  if (!trace) return;
+  const { l, r, t, b } = layout.margin;
+  const [across, down] = [width - l - r, layout.height - t - b - (layout.showlegend ? 3 * font.size : 0)];
+  const share = ({ range: [low, high] }, value) => (Math.log10(value) - low) / (high - low);
+  const points = trace.meta.labels
+    .map(([name, level], i) => ({ name, level, i, x: share(layout.xaxis, trace.x[i]) * across, y: (1 - share(layout.yaxis, trace.y[i])) * down }))
+    .filter(({ level }) => level)
+    .sort((one, other) => other.level - one.level || one.y - other.y);
+  const size = font.size * 0.82;
+  const ruler = document.createElement("canvas").getContext("2d");
+  ruler.font = `${size}px ${font.family}`;
+  const taken = points.map(({ x, y, level }) => ({ left: x - 3, right: x + 3, y, half: 3, level }));
+  Object.assign(trace, { mode: "markers+text", text: trace.x.map(() => ""), textposition: trace.x.map(() => "middle left"), textfont: { size } });
+  for (const { name, level, i, x, y } of points.slice(0, 40)) {
+    const length = ruler.measureText(name).width;
+    const sides = { "middle left": [x - 8 - length, y], "middle right": [x + 8, y], "top center": [x - length / 2, y - size - 2], "bottom center": [x - length / 2, y + size + 2] };
+    for (const [side, [left, middle]] of Object.entries(sides)) {
+      const box = { left, right: left + length, y: middle, half: size * 0.65, level: Infinity };
+      const covers = (other) => other.level >= level && other.left < box.right && box.left < other.right && Math.abs(other.y - box.y) < other.half + box.half;
+      if (left < 0 || box.right > across || middle < size / 2 || taken.some(covers)) continue;
+      taken.push(box);
+      [trace.text[i], trace.textposition[i]] = [name, side];
+      break;
+    }
+  }
+}
+
 async function draw(element) {
   const { figure } = read(element);
   const plot = element.querySelector(".plot");
   const template = theme(zoom());
   enlarge(figure, zoom());
   fitLabels(figure.data, plot.clientWidth - figure.layout.margin.l - figure.layout.margin.r, template.layout.font);
+  placeLabels(figure, plot.clientWidth, template.layout.font);
   await Plotly.newPlot(plot, figure.data, { ...figure.layout, template }, CONFIG);
   plot.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
   element.dataset.drawn = "";
@@ -78,16 +109,22 @@ function csvCell(value) {
   return `"${value.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
 }
 
-async function png({ title, figure }, width) {
-  const { height, margin } = figure.layout;
-  const top = 50 + (figure.layout.showlegend ? 20 * Math.ceil(figure.data.length / 2) : 0);
+async function png({ title, subtitle, figure }, shownWidth) {
+  const width = Math.max(shownWidth, 900);
+  const template = theme(1);
+  // An image cannot use the page's typeface.
+  template.layout.font.family = "Helvetica, Arial, sans-serif";
+  placeLabels(figure, width - 32, template.layout.font);
+  const { height, margin, showlegend } = figure.layout;
+  const top = 66 + (showlegend ? 20 * Math.ceil(figure.data.length / 2) : 0);
+  const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
   const layout = {
     ...figure.layout,
-    template: theme(1),
-    title: { text: title.replaceAll("&", "&amp;").replaceAll("<", "&lt;"), x: 0.02, y: 1, yanchor: "top", pad: { t: 16 } },
+    template,
+    title: { text: plain(title), subtitle: { text: plain(subtitle) }, x: 0.02, y: 1, yanchor: "top", pad: { t: 16 } },
     margin: { l: margin.l + 16, r: margin.r + 16, t: top, b: margin.b + 12 },
   };
-  return Plotly.toImage({ data: figure.data, layout }, { format: "png", width: Math.max(width, 720), height: height + 62, scale: 2 });
+  return Plotly.toImage({ data: figure.data, layout }, { format: "png", width, height: height + top + 12, scale: 2 });
 }
 
 function csv({ table }) {
@@ -99,13 +136,14 @@ async function save(element, format) {
   const chart = read(element);
   const link = document.createElement("a");
   link.href = format === "png" ? await png(chart, element.clientWidth / zoom()) : csv(chart);
-  link.download = `${chart.title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.${format}`;
+  link.download = `${[chart.title, chart.subtitle.split(/[.;]/)[0]].join(" ").trim().toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.${format}`;
   link.click();
 }
 
 const charts = [...document.querySelectorAll(".chart")];
 
 async function drawAll() {
+  await document.fonts.ready; // Text is measured.
   const distance = (element) => Math.abs(element.getBoundingClientRect().top);
   for (const element of [...charts].sort((a, b) => distance(a) - distance(b))) {
     await draw(element);
@@ -114,7 +152,7 @@ async function drawAll() {
   }
 }
 
-for (const element of charts) {
+for (const element of document.querySelectorAll("[data-saves]")) {
   for (const button of element.querySelectorAll("[data-save]")) {
     button.addEventListener("click", () => save(element, button.dataset.save));
   }

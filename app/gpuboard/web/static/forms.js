@@ -30,7 +30,6 @@ function showTicks() {
   tray.hidden = ticked.size === 0;
   tray.querySelector("output").textContent = ticked.size < least ? "Tick another card" : `${ticked.size} cards ticked`;
   tray.querySelector(".primary").disabled = ticked.size < least;
-  for (const link of document.querySelectorAll(".tabs a")) link.href = withTicks(link.href);
   history.replaceState(null, "", withTicks(location.href));
 }
 
@@ -47,6 +46,19 @@ for (const form of document.querySelectorAll("form[method=get]")) {
     location.assign(address(form));
   });
   form.addEventListener("change", ({ target }) => target.matches("select") && pointing && form.requestSubmit());
+}
+
+// A column ranks through the form, so that what was typed goes along. A size belongs to one workload.
+const settings = document.forms.settings;
+settings?.addEventListener("change", ({ target }) => target.name === "workload" && (settings.elements.size.value = ""), true);
+for (const button of document.querySelectorAll("button[data-workload]")) {
+  button.addEventListener("click", () => {
+    if (!settings.reportValidity()) return;
+    const url = address(settings);
+    if (url.searchParams.get("workload") !== button.dataset.workload) url.searchParams.delete("size");
+    for (const [name, value] of Object.entries(button.dataset)) url.searchParams.set(name, value);
+    location.assign(url);
+  });
 }
 
 if (tray) {

@@ -1,0 +1,137 @@
+"""The ranking's leading cards against every headline task, or against each version of a workload."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gpuboard.lab import Lab
+from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, Task
+from gpuboard.views.missing_results import fault, standing
+from gpuboard.views.profiles import CardPrice, Profile
+from gpuboard.views.ranking_rows import RankingQuery
+from gpuboard.views.search import describe
+from gpuboard.views.shown_rate import Rate, at_largest_shared_size
+
+Shelf = Literal["offers", "lab", "elsewhere", "spec", "unpriced"]
+TRAINING_TASK = Task(DEFAULT_TASK.workload, "bf16")
+_MOST_ROWS: dict[Shelf, int] = {"offers": 500, "lab": 60, "elsewhere": 10, "spec": 6, "unpriced": 4}
+_MOST_ROWS_SOUGHT = 40
+_MACHINES_NAMED = 3
+
+
+@dataclass(slots=True)
+class Score:
+    """`share` is of the best in its column and section. `change` is the ratio to the version before."""
+
+    figure: Rate | None
+    fault: str | None = None
+    share: float | None = None
+    change: float | None = None
+
+
+@dataclass(slots=True)
+class ScoreRow:
+    """`value` is what the ranking orders it by, and `machines` names the first of `machine_count`."""
+
+    card: str
+    name: str
+    description: str
+    machines: list[str]
+    machine_count: int
+    gpus_per_board: int
+    price: CardPrice | None
+    value: float | None
+    scores: list[Score]
+
+
+@dataclass(frozen=True)
+class ScoreSection:
+    """`more` counts the cards that a search would still find."""
+
+    shelf: Shelf
+    rows: list[ScoreRow]
+    more: int
+
+
+@dataclass(frozen=True)
+class ScoreColumn:
+    workload: str
+    precision: str
+    unit: str | None
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    columns: list[ScoreColumn] = field(default_factory=list)
+    sections: list[ScoreSection] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Entrant:
+    profile: Profile
+    price: CardPrice | None
+    value: float | None = None
+
+
+def scorecard(
+    lab: Lab, query: RankingQuery, shelves: dict[Shelf, list[Entrant]], versions: list[str]
+) -> Scorecard:
+    least = _MOST_ROWS_SOUGHT if query.is_search else 0
+    shown = {
+        shelf: shelves[shelf][: max(most, least)] for shelf, most in _MOST_ROWS.items() if shelf in shelves
+    }
+    tasks = _tasks(query, [entrant.profile for entrants in shown.values() for entrant in entrants], versions)
+    sections = []
+    for shelf, entrants in shown.items():
+        rows = [_row(lab, entrant, tasks, query) for entrant in entrants]
+        for column in zip(*(row.scores for row in rows), strict=True):
+            _share_out(column)
+        sections.append(ScoreSection(shelf, rows, len(shelves[shelf]) - len(rows)))
+    columns = []
+    for place, task in enumerate(tasks):
+        figures = (row.scores[place].figure for section in sections for row in section.rows)
+        columns.append(ScoreColumn(*task, next((figure.unit for figure in figures if figure), None)))
+    return Scorecard(columns, sections)
+
+
+def _tasks(query: RankingQuery, profiles: list[Profile], versions: list[str]) -> list[Task]:
+    if "@" in query.workload:
+        return [Task(version, query.precision) for version in versions]
+    tasks = list(HEADLINE_TASKS)
+    if any(standing(profile, TRAINING_TASK, query.origins) for profile in profiles):
+        tasks.insert(2, TRAINING_TASK)
+    if query.task not in tasks:
+        tasks.insert(sum(task.workload == query.workload for task in tasks), query.task)
+    return tasks
+
+
+def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> ScoreRow:
+    profile, scores = entrant.profile, []
+    for before, task in zip([None, *tasks], tasks, strict=False):
+        size = query.size if task.workload == query.workload else None
+        figure = standing(profile, task, query.origins, query.backend, size)
+        score = Score(figure, None if figure else fault(profile, task))
+        if figure and before and "@" in task.workload:
+            pair = at_largest_shared_size(profile.by_size(task), profile.by_size(before))
+            score.change = pair.ratio if pair else None
+        scores.append(score)
+    hosts = {device.machine_id for device in profile.measured_devices}
+    return ScoreRow(
+        card=profile.card.slug,
+        name=profile.card.name,
+        description=describe(profile),
+        machines=sorted(lab.machines[host].name for host in hosts)[:_MACHINES_NAMED],
+        machine_count=len(hosts),
+        gpus_per_board=profile.card.specs.gpus_per_board,
+        price=entrant.price,
+        value=entrant.value,
+        scores=scores,
+    )
+
+
+def _share_out(column: tuple[Score, ...]) -> None:
+    alike = [
+        (score, score.figure.rate) for score in column if score.figure and not score.figure.other_definition
+    ]
+    best = max((rate for _, rate in alike), default=1)
+    for score, rate in alike:
+        score.share = rate / best

@@ -1,0 +1,48 @@
+"""A card's roofline."""
+
+from gpuagent.definitions import PRECISIONS
+from gpuboard import text
+from gpuboard.views.roofline import Roofline
+from gpuboard.web.card_charts import rate_facts
+from gpuboard.web.charts import Axis, Chart, Line, line_chart
+from gpuboard.web.colours import PALETTE
+
+_COLOURS = dict(zip(PRECISIONS, PALETTE, strict=False))
+
+
+def roofline_chart(name: str, roofline: Roofline, json_url: str = "") -> Chart:
+    bandwidth, points = roofline.bandwidth, roofline.points
+    ridges = [roof.figure.rate / bandwidth.rate for roof in roofline.roofs]
+    intensities = [*ridges, *(point.intensity for point in points)]
+    left, right = min(intensities) / 4, max(intensities) * 4
+    lines = [
+        Line(
+            f"{roof.precision}{' tensor' if roof.tensor else ''}: {roof.figure.text} ({roof.figure.origin})",
+            [left, ridge, right],
+            [left * bandwidth.rate, roof.figure.rate, roof.figure.rate],
+            _COLOURS[roof.precision],
+            roof.figure.origin,
+            mode="lines",
+            dash="dot" if roof.figure.origin == "spec" else "solid",
+        )
+        for roof, ridge in zip(roofline.roofs, ridges, strict=True)
+    ]
+    if points:
+        placed = Line(
+            "Workloads",
+            [point.intensity for point in points],
+            [point.figure.rate for point in points],
+            mode="markers",
+            details=[
+                f"{point.figure.text}, {point.figure.origin}; {point.figure.method}" for point in points
+            ],
+            points=[(_COLOURS[point.precision], point.figure.origin) for point in points],
+            labels=[(f"{text.workload_title(point.workload)} {point.precision}", 1) for point in points],
+            facts=[rate_facts(point.figure) for point in points],
+            in_legend=False,
+        )
+        lines.append(placed)
+    caption = "Under the slope, memory limits a workload; under a flat roof, arithmetic does. Dotted roofs are specified."
+    x, y = Axis("Operations a byte of memory traffic", log=True), Axis("Operations a second", log=True)
+    chart = line_chart("Roofline", lines, x, y, json_url, caption, height=360, names_one=True)
+    return chart.about(f"{name}; the slope is {bandwidth.text} ({bandwidth.origin})", card=name)
