@@ -103,11 +103,9 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
 
 def _tasks(profile: Profile) -> list[Task]:
     """Those with a figure, and those that the card has the hardware for."""
-    has = profile.card.specs.has_hardware
+    has = {name: profile.card.specs.per_clock(name, matrix=True) for name in PRECISIONS}.get
     products = [Task(DEFAULT_TASK.workload, name) for name in PRECISIONS if name not in HEADLINE_PRECISIONS]
-    tasks = [
-        task for task in tasks_of([profile]) if task in profile.rates or has(task.precision) is not False
-    ]
+    tasks = [task for task in tasks_of([profile]) if task in profile.rates or has(task.precision) != 0]
     return in_order([*tasks, *(task for task in products if has(task.precision))])
 
 

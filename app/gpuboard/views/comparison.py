@@ -152,7 +152,7 @@ def _distrust(speedup: Speedup) -> int:
 def _summary(
     cases: list[ComparedTask], query: ComparisonQuery, cards: dict[str, Profile], baseline: Profile
 ) -> str:
-    """Reads out one cell of the table: from the most trusted figures, and of the chosen workload if it can."""
+    """One cell of the table: from the most trusted figures, and if it can of the chosen workload."""
     found = [(case.task, *best) for case in cases if (best := case.best)]
     if not found:
         return "These cards share no figure and no ceiling."

@@ -209,7 +209,7 @@ def _is_expected(profile: Profile, query: RankingQuery) -> bool:
     if not (profile.measured_devices and "measured" in query.origins):
         return False
     if query.precision not in HEADLINE_PRECISIONS:
-        return bool(profile.card.specs.has_hardware(query.precision)) or query.task in profile.rates
+        return bool(profile.card.specs.per_clock(query.precision, matrix=True)) or query.task in profile.rates
     return not (profile.card.kind == "cpu" and query.workload in TRANSFERS)
 
 

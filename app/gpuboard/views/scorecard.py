@@ -1,6 +1,6 @@
 """The ranking's leading cards against every headline task, or against each version of a workload."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from gpuboard.lab import Lab
@@ -61,8 +61,11 @@ class ScoreColumn:
 
 @dataclass(frozen=True)
 class Scorecard:
-    columns: list[ScoreColumn] = field(default_factory=list)
-    sections: list[ScoreSection] = field(default_factory=list)
+    """`sorted_by` is the place of the ranking's own task among the columns."""
+
+    columns: list[ScoreColumn]
+    sorted_by: int
+    sections: list[ScoreSection]
 
 
 @dataclass(slots=True)
@@ -90,12 +93,12 @@ def scorecard(
     for place, task in enumerate(tasks):
         figures = (row.scores[place].figure for section in sections for row in section.rows)
         columns.append(ScoreColumn(*task, next((figure.unit for figure in figures if figure), None)))
-    return Scorecard(columns, sections)
+    return Scorecard(columns, tasks.index(query.task), sections)
 
 
 def _tasks(query: RankingQuery, profiles: list[Profile], versions: list[str]) -> list[Task]:
     if "@" in query.workload:
-        return [Task(version, query.precision) for version in versions]
+        return [Task(version, query.precision) for version in versions if "@" in version]
     tasks = list(HEADLINE_TASKS)
     if any(standing(profile, TRAINING_TASK, query.origins) for profile in profiles):
         tasks.insert(2, TRAINING_TASK)

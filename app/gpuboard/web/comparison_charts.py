@@ -62,12 +62,15 @@ class ComparisonCharts:
                 lines += [line] if line.x else []
             if row.wins_from_with_transfers:
                 crossings.setdefault(row.wins_from_with_transfers, []).append(name)
-        marks = [(size, f"{text.listed(names, 1)} ahead") for size, names in crossings.items()]
+        marks = [
+            (size, "crossover" if len(crossings) == 1 else text.listed(names, 1))
+            for size, names in crossings.items()
+        ]
         x = size_axis({size for line in lines for size in line.x if isinstance(size, int)})
         title = f"{case.task.title}: time against size"
         chart = line_chart(title, lines, x, Axis("Time, s", log=True), self._json_url, marks=marks)
         return chart.about(
-            "Lower is better. From its rule on, a card beats the CPU with transfers.", **case.task._asdict()
+            "From its crossover on, a card beats the CPU even with transfers", **case.task._asdict()
         )
 
 

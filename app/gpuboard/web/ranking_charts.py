@@ -65,9 +65,7 @@ def _against_price(rows: list[RankedCard], json_url: str) -> Chart | None:
         if len(on) > 1
     ]
     cards = _cards(rows, [priced[row.card] for row in rows], [row.board_rate for row in rows])
-    caption = (
-        "No card beats one on the line for less. Prices are asking, paid or launch prices, of a whole board."
-    )
+    caption = "No card beats one on the line for less. A price is asking, paid or launch, and buys a board."
     x, y = (
         Axis("Price, $", log=True),
         Axis(f"Rate of the board, {unit_symbol(rows[0].figure.unit)}", log=True),

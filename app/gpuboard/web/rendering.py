@@ -132,5 +132,4 @@ templates.filters.update(
     unit=unit_symbol,
     with_current=lambda values, current: list(dict.fromkeys(filter(None, (*values, current)))),
     workload=text.workload_title,
-    zip=zip,
 )

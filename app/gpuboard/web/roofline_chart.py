@@ -18,15 +18,22 @@ def roofline_chart(name: str, roofline: Roofline, json_url: str = "") -> Chart:
     lines = [
         Line(
             f"{roof.precision}{' tensor' if roof.tensor else ''}: {roof.figure.text} ({roof.figure.origin})",
-            [left, ridge, right],
-            [left * bandwidth.rate, roof.figure.rate, roof.figure.rate],
+            [ridge, right],
+            [roof.figure.rate] * 2,
             _COLOURS[roof.precision],
             roof.figure.origin,
             mode="lines",
-            dash="dot" if roof.figure.origin == "spec" else "solid",
+            dash="dot" if roof.tensor else "dash" if roof.figure.origin == "spec" else "solid",
         )
         for roof, ridge in zip(roofline.roofs, ridges, strict=True)
     ]
+    slope = [left, max(ridges)]
+    memory = Line(
+        f"memory: {bandwidth.text} ({bandwidth.origin})", slope, [x * bandwidth.rate for x in slope]
+    )
+    memory.origin, memory.mode = bandwidth.origin, "lines"
+    memory.dash = "dash" if bandwidth.origin == "spec" else "solid"
+    lines.append(memory)
     if points:
         placed = Line(
             "Workloads",
@@ -42,7 +49,7 @@ def roofline_chart(name: str, roofline: Roofline, json_url: str = "") -> Chart:
             in_legend=False,
         )
         lines.append(placed)
-    caption = "Under the slope, memory limits a workload; under a flat roof, arithmetic does. Dotted roofs are specified."
+    caption = "Under the slope, memory limits a workload; under a flat roof, arithmetic does."
     x, y = Axis("Operations a byte of memory traffic", log=True), Axis("Operations a second", log=True)
     chart = line_chart("Roofline", lines, x, y, json_url, caption, height=360, names_one=True)
-    return chart.about(f"{name}; the slope is {bandwidth.text} ({bandwidth.origin})", card=name)
+    return chart.about(f"{name}; each workload at its largest size", card=name)

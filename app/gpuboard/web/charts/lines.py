@@ -26,8 +26,8 @@ _AT_TOP = {"y": 1, "yanchor": "top"}
 class Line:
     """`details` and `urls` give each point its hover text and the page that a click opens.
 
-    `points` gives each its own colour and origin. `labels` gives each a name and a prominence from 0, unwritten,
-    to 7, and `facts` more columns in the CSV. A guide, such as a median, is left out of the CSV.
+    `points` gives each its own colour and origin. `labels` gives each a name, and a prominence from 0
+    (unwritten) to 7. `facts` are more columns for the CSV, which leaves out a guide such as a median.
     """
 
     name: str
@@ -64,7 +64,7 @@ def line_chart(
     """
     in_legend = sum(line.in_legend for line in lines)
     has_legend = in_legend > 1 or names_one
-    label = _RULE_LABEL | (_AT_TOP if not y.from_zero and any(map(_falls, lines)) else {})
+    label = _RULE_LABEL | (_AT_TOP if y.log or (not y.from_zero and any(map(_falls, lines))) else {})
     layout = {
         "height": height + (12 * in_legend if has_legend else 0),
         "margin": {"l": 56, "r": 12, "t": 8, "b": 44},

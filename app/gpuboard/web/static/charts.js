@@ -69,7 +69,7 @@ function placeLabels({ data, layout }, width, font) {
   const [across, down] = [width - l - r, layout.height - t - b - (layout.showlegend ? 3 * font.size : 0)];
   const share = ({ range: [low, high] }, value) => (Math.log10(value) - low) / (high - low);
   const points = trace.meta.labels
-    .map(([name, level], i) => ({ name, level, i, x: share(layout.xaxis, trace.x[i]) * across, y: (1 - share(layout.yaxis, trace.y[i])) * down }))
+    .map(([name, level], i) => ({ name: name.replace(/^GeForce /, ""), level, i, x: share(layout.xaxis, trace.x[i]) * across, y: (1 - share(layout.yaxis, trace.y[i])) * down }))
     .filter(({ level }) => level)
     .sort((one, other) => other.level - one.level || one.y - other.y);
   const size = font.size * 0.82;
@@ -78,14 +78,14 @@ function placeLabels({ data, layout }, width, font) {
   const taken = points.map(({ x, y, level }) => ({ left: x - 3, right: x + 3, y, half: 3, level }));
   Object.assign(trace, { mode: "markers+text", text: trace.x.map(() => ""), textposition: trace.x.map(() => "middle left"), textfont: { size } });
   for (const { name, level, i, x, y } of points.slice(0, 40)) {
-    const length = ruler.measureText(name).width;
+    const length = ruler.measureText(name).width + 4;
     const sides = { "middle left": [x - 8 - length, y], "middle right": [x + 8, y], "top center": [x - length / 2, y - size - 2], "bottom center": [x - length / 2, y + size + 2] };
     for (const [side, [left, middle]] of Object.entries(sides)) {
-      const box = { left, right: left + length, y: middle, half: size * 0.65, level: Infinity };
+      const box = { left, right: left + length, y: middle, half: size * 0.8, level: Infinity };
       const covers = (other) => other.level >= level && other.left < box.right && box.left < other.right && Math.abs(other.y - box.y) < other.half + box.half;
       if (left < 0 || box.right > across || middle < size / 2 || taken.some(covers)) continue;
       taken.push(box);
-      [trace.text[i], trace.textposition[i]] = [name, side];
+      [trace.text[i], trace.textposition[i]] = [` ${name} `, side];
       break;
     }
   }
