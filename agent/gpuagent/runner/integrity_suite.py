@@ -13,6 +13,8 @@ from gpuagent.runner.workload_info import describe_workload
 from gpuagent.timing.integrity.phases import CopyPhase, GemmPhase, LinkPhase
 from gpuagent.timing.integrity.ring import SIDE
 from gpuagent.timing.jobs import Execute
+from gpuagent.workloads.registry import TENSOR_GEMM
+from gpuagent.workloads.tensor_cores import tensor_precisions
 
 COPY, GEMM = "check-copy", "check-gemm"
 GEMM_SIZES = (512, 1024, 2048)
@@ -22,6 +24,9 @@ DRIVER = "driver"
 PRODUCT_SIZES = {"gpu": 2048, "cpu": 1024}
 # SMs or cores, from which a device needs a product of twice the size to be kept busy.
 LARGE_DEVICE = 16
+# Every card with tensor cores has it, and it takes an H200 to its power limit.
+TENSOR_PRECISION = "fp16"
+TENSOR_SIZE = 8192
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,13 @@ def _heaviest_products(device: Device, backend: BackendName, execute: Execute) -
     """The first that runs is used. They follow from the model and from no timing, so twins do the same."""
     is_large = (device.sm_count or 0) >= LARGE_DEVICE
     size = PRODUCT_SIZES[device.kind] * (2 if is_large else 1)
-    return [(SizeSweep(describe_workload("gemm"), SINGLE, backend, execute), size)]
+    plain = SizeSweep(describe_workload("gemm"), SINGLE, backend, execute), size
+    if backend != "cuda" or TENSOR_PRECISION not in tensor_precisions(device):
+        return [plain]
+    return [
+        (SizeSweep(describe_workload(TENSOR_GEMM), TENSOR_PRECISION, backend, execute), TENSOR_SIZE),
+        plain,
+    ]
 
 
 def load_name(key: ResultKey) -> str:

@@ -3,8 +3,10 @@
 import statistics
 import time
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpuagent.backends import Backend
 from gpuagent.report import Check, LoadPoint, Result
 from gpuagent.timing.context import READY, WorkerContext
 from gpuagent.timing.cores import CoreWatch
@@ -12,8 +14,11 @@ from gpuagent.timing.integrity.diagnosis import Mismatch, diagnose
 from gpuagent.timing.integrity.products import Products
 from gpuagent.timing.integrity.ring import LinkRing, Ring
 from gpuagent.timing.jobs import Job, with_rate, without_rate
+from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.timing.sustain import hold, settled_seconds
-from gpuagent.workloads.registry import load
+from gpuagent.workloads import Case, Tuning
+from gpuagent.workloads.registry import TENSOR_GEMM, load
+from gpuagent.workloads.tensor_gemm import TensorGemm
 
 LOOK_INTERVAL = 1.0
 
@@ -98,9 +103,18 @@ class LinkPhase(Phase):
         return LinkRing(context, self.case)
 
 
+class FirstTensorKernel(TensorGemm):
+    """Under a power limit the library's kernels differ by some percent, and a race picks one by chance."""
+
+    def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
+        return super().candidates(backend, case)[:1]
+
+
 class GemmPhase(Phase):
     def _prepare(self, context: WorkerContext) -> Products | Check:
-        prepared = self._warm_case(context)
+        workload = FirstTensorKernel() if self.source == TENSOR_GEMM else load(self.source)
+        prepared = PreparedCase(context, workload, self.case, self.predicted)
+        prepared.warm_up()
         prepared.call_once()
         check = prepared.check()
-        return check if check.failed else Products(context, prepared, load(self.source).work(self.case))
+        return check if check.failed else Products(context, prepared, workload.work(self.case))
