@@ -51,7 +51,7 @@ def test_card_and_driver_choose_the_cupy_together(capabilities, cuda_version, ex
 
 @pytest.mark.parametrize("wheel", WHEELS, ids=lambda wheel: wheel.extra)
 def test_each_choice_is_an_extra_of_the_package(wheel):
-    assert installer.requirements_of(wheel.extra)[0].startswith(wheel.package)
+    assert any(each.startswith(wheel.package) for each in installer.requirements_of(wheel.extra))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,11 @@ def test_a_reason_names_no_home_folder(path):
 )
 def test_installing_cupy_first_removes_the_wrong_one(monkeypatch, installed, problem, actions):
     asked = []
-    monkeypatch.setattr(installer, "_pip", lambda action, first, *_: asked.append(f"{action} {first[:12]}"))
+
+    def pip(action, *packages):
+        asked.extend(f"{action} {each[:12]}" for each in packages if each.startswith("cupy"))
+
+    monkeypatch.setattr(installer, "_pip", pip)
     assert installer.install_cupy(
         nvidia_machine([GTX_960M], cupy_packages=installed, cupy_problem=problem)
     ) == bool(actions)
