@@ -14,7 +14,7 @@ from tests.support.server import Service, bearer
 # Routes that show nothing of the lab. Whatever is not listed here must be guarded.
 OPEN = {"/healthz", "/sign-in", "/sign-out", "/static/{name}", "/openapi.json", "/docs"}
 OPEN |= {"/docs/oauth2-redirect", "/docs/static"}
-FOR_SUBMITTERS = {("POST", "/api/v1/runs"), ("POST", "/api/v1/imports")}
+FOR_SUBMITTERS = {("POST", "/api/v1/runs"), ("POST", "/api/v1/imports"), ("GET", "/add"), ("POST", "/add")}
 ADMINS_LISTS = {"/api/v1/tokens", "/api/v1/prices", "/api/v1/matches"}
 
 

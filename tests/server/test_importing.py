@@ -57,8 +57,8 @@ REFUSED = [
     (HEADER + "GTX 580,gemm,fp32,2048,MATLAB,1,5", "1,5 is two cells"),
     (HEADER + ROW + ",more", "Line 2 has 9 cells"),
     (
-        f"Title\n{HEADER}\n{ROW.replace('gemm', 'sgemm')}",
-        "Line 4, column workload: 'sgemm' is not a workload",
+        f"Title\n{HEADER}\n{ROW.replace('gemm', 'gemmm')}",
+        "Line 4, column workload: 'gemmm' is not a workload",
     ),
     (HEADER + ROW.replace("GTX 580", "NVIDIA H100"), "write h100-pcie-80-gb or h100-sxm5-80-gb"),
     (HEADER + ROW.replace("GTX 580", "A100 80GB"), "write a100-pcie-80-gb or a100-sxm4-80-gb"),
@@ -72,7 +72,7 @@ REFUSED = [
     (HEADER + ROW.replace("2026-11-03", "46329"), "Line 2, column date"),
     (HEADER + ROW.replace("2026-11-03", "March 2026"), "Line 2, column date"),
     (HEADER + ROW.replace("2026-11-03", "2999-01-01"), "in the future"),
-    (HEADER.replace("seconds", "ms") + ROW, "Line 1 lacks seconds"),
+    (HEADER.replace("seconds", "time") + ROW, "Line 1 lacks seconds"),
     (HEADER.replace("machine", "Seconds") + ROW, "the column seconds twice"),
     (HEADER + f"{ROW}\n" * 201, "Line 202, column seconds"),
     (HEADER + f"{ROW}\n" * 10_001, "more than 10,000 rows"),
@@ -246,7 +246,7 @@ def test_a_merged_cell_belongs_to_each_of_its_rows():
     [
         ("G2", "#N/A", 422, "Row 2 of sheet 'A', column machine: #N/A"),
         ("D2", 2.048, 422, "Row 2 of sheet 'A', column size"),
-        ("F1", "ms", 422, "Row 1 of sheet 'A' lacks seconds"),
+        ("F1", "time", 422, "Row 1 of sheet 'A' lacks seconds"),
         ("XFD1048576", "stray", 413, "stray cells"),
         ("CA1000000", "stray", 413, "stray cells"),  # Would take 2.5 GB.
         ("Z50000", "stray", 413, "stray cells"),
@@ -361,14 +361,11 @@ def test_timings_are_filed_under_the_card_that_they_name(service):
 
 def test_the_command_shows_a_dry_run_and_then_imports(service, gpuboard, tmp_path):
     file = tmp_path / "results.csv"
-    file.write_text(CLEAN + "GTX 580,gemm,fp32,8192,[/x],0.001\n", encoding="utf-8")
+    file.write_text(CLEAN + "GTX 580,gemm,fp32,8192,[/x],1\n", encoding="utf-8")
     dry = gpuboard(service.database_url, "import", file, "--dry-run")
     assert "859 GFLOP/s" in dry.out
     assert "[/x]" in dry.out
-    assert dry.err.splitlines() == [
-        "Faster than the card can be, so kept out of rankings: line 4.",
-        "Would add 3 results.",
-    ]
+    assert dry.err.splitlines() == ["Would add 3 results."]
     assert "Added 3 results." in gpuboard(service.database_url, "import", file).err
     again = gpuboard(service.database_url, "import", "-", stdin=file.read_bytes())
     assert "Added 0 results; 3 already stored." in again.err

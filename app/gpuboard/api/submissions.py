@@ -2,10 +2,9 @@
 
 import codecs
 import logging
-from collections.abc import AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from gpuagent import report
@@ -13,7 +12,7 @@ from gpuboard.api.clock import ClockOffset
 from gpuboard.documents import parse_run
 from gpuboard.errors import Problem
 from gpuboard.findings.receipt import standing
-from gpuboard.http.auth import CurrentStore, Holder, Submitter, public_url, turn_to_write
+from gpuboard.http.auth import Body, CurrentStore, Holder, Submitter, public_url
 from gpuboard.http.responses import json_response
 from gpuboard.importers.receipt import ImportReceipt
 from gpuboard.importers.storing import import_timings
@@ -22,16 +21,6 @@ from gpuboard.store.ingest import compress, ingest
 
 logger = logging.getLogger(__name__)
 router = APIRouter(prefix="/api/v1", tags=["submit"])
-
-
-async def _body(request: Request, _token: Submitter) -> AsyncIterator[bytes]:
-    """Read only once the token has passed, and whatever the Content-Type says."""
-    body = await request.body()  # Before the turn, which a slow sender must not hold.
-    async with turn_to_write(request):
-        yield body
-
-
-Body = Annotated[bytes, Depends(_body)]
 
 
 class TokenIdentity(BaseModel):
@@ -104,7 +93,7 @@ def post_import(
     dry_run: Annotated[bool, Query(description="Show what was understood and store nothing")] = False,
     replace: Annotated[bool, Query(description="Correct the stored results that differ; for admins")] = False,
 ) -> Response:
-    """Store timings from other software, sent as CSV or as a workbook."""
+    """Store timings from other software, sent as CSV, a workbook or a clpeak log."""
     if replace and token.scope != "admin":
         raise Problem(403, "Replacing retracts runs, so it needs an admin token.", field="replace")
     receipt = import_timings(store, body, dry_run=dry_run, replace=replace, token=token.key)

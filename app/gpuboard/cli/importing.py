@@ -23,12 +23,12 @@ def import_(
         bool, typer.Option("--replace", help="Correct the imported timings that differ from this file's.")
     ] = False,
 ) -> None:
-    """Load a CSV file or workbook of timings, a run file or an export.
+    """Load a CSV file or workbook of timings, a clpeak log, a run file or an export.
 
     All of it is stored or nothing is, and nothing is stored twice.
     """
     from gpuboard.importers.any_file import import_file
-    from gpuboard.importers.receipt import ImportReceipt
+    from gpuboard.importers.receipt import ImportReceipt, receipt_notes
 
     limit = read_settings().max_body_bytes
     with open_store(create=True) as store:
@@ -36,7 +36,7 @@ def import_(
     if isinstance(outcome, ImportReceipt):
         show = _show_results if dry_run else _show_runs
         show(outcome)
-        notes = _notes(outcome)
+        notes = receipt_notes(outcome)
         summary = _summary(outcome.added, outcome.already_stored, "result", dry_run)
     else:
         notes = outcome.notes
@@ -74,30 +74,6 @@ def _show_runs(receipt: ImportReceipt) -> None:
         (run, items[0].card, items[0].machine, items[0].date, len(items)) for run, items in by_run.items()
     ]
     show_table(("Run", "Card", "Machine", "Date", "Results"), rows)
-
-
-def _notes(receipt: ImportReceipt) -> list[str]:
-    skipped: dict[str, list[str]] = defaultdict(list)
-    for row in receipt.skipped:
-        skipped[f"Not read ({row.reason})"].append(_place(row.sheet, row.line))
-    lists = skipped | {
-        "Columns that were not read": list(map(repr, receipt.ignored_columns)),
-        "Cards that are new to the catalogue and the lab": receipt.unknown_cards,
-        "Faster than the card can be, so kept out of rankings": [
-            _place(item.sheet, item.line) for item in receipt.items if item.impossible
-        ],
-        "Imported before under another date, and the figure is the median of the dates": [
-            _place(item.sheet, item.line) for item in receipt.items if item.new and item.other_dates
-        ],
-        "Runs that a corrected copy replaces": list(map(str, receipt.retracted_runs)),
-    }
-    return [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
-
-
-def _place(sheet: str | None, line: int | None) -> str:
-    if sheet is None:
-        return f"line {line}"
-    return repr(sheet) if line is None else f"row {line} of {sheet!r}"
 
 
 def _summary(added: int, known: int, noun: str, dry_run: bool) -> str:

@@ -131,3 +131,13 @@ async def holder(token: _Caller) -> Token:
 Submitter = Annotated[Token, Depends(submitter)]
 Admin = Annotated[Token, Depends(admin)]
 Holder = Annotated[Token, Depends(holder)]
+
+
+async def _body(request: Request, _token: Submitter) -> AsyncIterator[bytes]:
+    """Read only once the token has passed, and whatever the Content-Type says."""
+    body = await request.body()  # Before the turn, which a slow sender must not hold.
+    async with turn_to_write(request):
+        yield body
+
+
+Body = Annotated[bytes, Depends(_body)]

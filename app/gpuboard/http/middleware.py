@@ -13,7 +13,7 @@ from gpuboard.http.errors import respond
 from gpuboard.settings import Settings
 
 SMALL_BODY_BYTES = 64 * 1024
-_LARGE_BODY_PATHS = ("/api/v1/runs", "/api/v1/imports")
+_LARGE_BODY_PATHS = ("/api/v1/runs", "/api/v1/imports", "/add")
 _POLICY = (
     b"default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
     b"base-uri 'none'; form-action 'self'; frame-ancestors 'none'; object-src 'none'"

@@ -3,19 +3,19 @@
 import codecs
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import chain
 from typing import BinaryIO
+from uuid import uuid4
 
 from gpuagent import report
-from gpuagent.run_files import RunText, split_runs
-from gpuboard.documents import parse_run
 from gpuboard.errors import Problem
 from gpuboard.importers import formats
+from gpuboard.importers.grouping import draft_runs
 from gpuboard.importers.receipt import ImportReceipt
+from gpuboard.importers.run_file import checked_runs, import_runs
 from gpuboard.importers.storing import import_timings
+from gpuboard.lab import Lab
 from gpuboard.store import Store, archive
-from gpuboard.store.ingest import compress, ingest
 
 
 def import_file(
@@ -23,10 +23,11 @@ def import_file(
 ) -> ImportReceipt | archive.Loaded:
     start = file.read(formats.GLANCE_BYTES)
     formats.refuse_other_files(start)
-    if formats.opening_text(start).startswith(f'{{"{archive.MARK}"'):
+    if is_export(start):
         return _import_export(store, start, file, dry_run)
     if formats.is_json(start):
-        return _import_runs(store, start + file.read(), dry_run)
+        runs = import_runs(store, start + file.read(), dry_run=dry_run)
+        return archive.Loaded(added=sum(run.new for run in runs), seen=len(runs), notes=[])
     content = start + file.read(max_timings_bytes)
     if len(content) > max_timings_bytes:
         raise Problem(413, f"The file is larger than the limit of {max_timings_bytes:,} bytes. Split it.")
@@ -50,32 +51,16 @@ def _lines(pieces: Iterable[str]) -> Iterator[bytes]:
         yield from (line.encode() for line in lines if line.strip())
 
 
-def _import_runs(store: Store, content: bytes, dry_run: bool) -> archive.Loaded:
-    # All runs are checked before the transaction. Parsed ones take much memory, so they are not kept.
-    checked = list(_checked_runs(content))
-    if not checked:
-        raise Problem(422, "The file holds no runs.")
-    added = 0
-    with store.change(dry_run=dry_run) as change:
-        for text in checked:
-            with _at_line(text.line):
-                added += ingest(change, report.read_run(text.document), compress(text.document)).new
-    return archive.Loaded(added=added, seen=len(checked), notes=[])
+def runs_in_file(content: bytes) -> list[report.Run]:
+    """The runs of a run file, a table or a clpeak log, read without a database."""
+    if is_export(content):
+        raise Problem(422, "This is the export of a lab. Load it with gpuboard import.")
+    if formats.is_json(content):
+        return [report.read_run(text.document) for text in checked_runs(content)]
+    no_lab = Lab(0, devices={}, cards={}, machines={}, prices={})
+    drafts = draft_runs(formats.read_timings(content).timings, no_lab)
+    return [draft.run(uuid4(), [each.result for each in draft.results]) for draft in drafts]
 
 
-def _checked_runs(content: bytes) -> Iterator[RunText]:
-    try:
-        for text in split_runs(content):
-            with _at_line(text.line):
-                parse_run(text.document)
-            yield text
-    except ValueError as error:
-        raise Problem(422, f"{error}.") from None
-
-
-@contextmanager
-def _at_line(line: int) -> Iterator[None]:
-    try:
-        yield
-    except Problem as problem:
-        raise Problem(problem.status, f"Line {line}: {problem}") from None
+def is_export(start: bytes) -> bool:
+    return formats.opening_text(start).startswith(f'{{"{archive.MARK}"')

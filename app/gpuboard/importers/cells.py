@@ -8,17 +8,29 @@ from decimal import Decimal
 from gpuagent import report
 from gpuagent.definitions import PRECISIONS, WORKLOADS, Precision
 from gpuboard.errors import unknown
+from gpuboard.importers.timings import IMPORTED_WORKLOADS
 from gpuboard.text import listing
 
 # A workbook's numbers stay numbers, since they have no separators to doubt.
 CellValue = str | float
 
 _PRECISIONS = {typed: name for name, one in PRECISIONS.items() for typed in (name, *one.aliases)}
-_WORKLOADS = {
-    "π": "pi",
-    **{definition.title.casefold(): name for name, definition in WORKLOADS.items()},
-    **{name: name for name in WORKLOADS},
+# BLAS names a routine for its precision. The first is the one meant, unless the row gives another.
+_BLAS = {"sgemm": ("fp32", "tf32"), "dgemm": ("fp64",), "hgemm": ("fp16",)}
+_OTHER_NAMES = {
+    "gemm": ("mtimes", "matmul", "matrixmultiply", "matrixmultiplication", *_BLAS),
+    "fft": ("fft2", "fft2d", "2dfft"),
+    "pi": ("π", "montecarlopi"),
+    "upload": ("h2d", "htod", "hosttodevice"),
+    "download": ("d2h", "dtoh", "devicetohost"),
 }
+_SEPARATORS = re.compile("[-_ ]")
+_WORKLOADS = {
+    _SEPARATORS.sub("", typed.casefold()): name
+    for name, definition in IMPORTED_WORKLOADS.items()
+    for typed in (name, definition.title, *_OTHER_NAMES.get(name, ()))
+}
+_GROUPED_DECIMAL = re.compile(r"[1-9]\d{0,2}(?P<group>[.,' ’])\d{3}(?:(?P=group)\d{3})*(?!(?P=group))[.,]\d+")
 _LONGEST_NUMBER = 100
 _DECIMAL = re.compile(r"\+?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _THOUSANDS_OR_DECIMAL = re.compile(r"\+?[1-9]\d{0,2}(?P<mark>[.,])(?P<decimals>\d{3})")
@@ -38,15 +50,22 @@ def quoted(cell: CellValue) -> str:
 
 
 def workload(cell: CellValue) -> str:
-    if (typed := text(cell).casefold()) not in _WORKLOADS:
+    if (typed := _SEPARATORS.sub("", text(cell).casefold())) not in _WORKLOADS:
         near = unknown("workload", typed, WORKLOADS).suggestions
         raise ValueError(f"{quoted(cell)} is not a workload; write {listing(near or WORKLOADS, 'or')}")
     return _WORKLOADS[typed]
 
 
-def precision(cell: CellValue) -> Precision:
+def precision(cell: CellValue, workload_cell: CellValue) -> Precision:
+    implied = _BLAS.get(text(workload_cell).casefold(), ())
+    if cell == "":
+        if not implied:
+            raise ValueError(f"none is given; write {listing(PRECISIONS, 'or')}")
+        return implied[0]
     if (typed := text(cell).casefold().removesuffix(" precision")) not in _PRECISIONS:
         raise ValueError(f"{quoted(cell)} is not a precision; write {listing(PRECISIONS, 'or')}")
+    if implied and _PRECISIONS[typed] not in implied:
+        raise ValueError(f"{text(workload_cell)} computes in {implied[0]}, not in {quoted(cell)}")
     return _PRECISIONS[typed]
 
 
@@ -95,11 +114,8 @@ def size(cell: CellValue, marks: set[str]) -> int:
     return value
 
 
-def seconds(cell: CellValue, marks: set[str]) -> float:
-    value = _decimal(cell, marks) if isinstance(cell, str) else float(cell)
-    if not 1e-12 <= value <= 1e7:
-        raise ValueError(f"{text(cell)} is not from 1e-12 to 1e7 seconds")
-    return value
+def number(cell: CellValue, marks: set[str]) -> float:
+    return _decimal(cell, marks) if isinstance(cell, str) else float(cell)
 
 
 def _zeros_or_thousands(typed: str) -> str | None:
@@ -126,9 +142,11 @@ def _is_decimal(typed: str) -> bool:
 
 
 def _decimal(typed: str, marks: set[str]) -> float:
+    if len(typed) <= _LONGEST_NUMBER and (grouped := _GROUPED_DECIMAL.fullmatch(typed)):
+        typed = typed.replace(grouped["group"], "")
     if not _is_decimal(typed):
         raise ValueError(
-            f"{quoted(typed)} is not a time in seconds, such as 0.0151, without unit or grouping"
+            f"{quoted(typed)} is not a time or a rate, such as 0.0151; the heading gives the unit"
         )
     if (unsure := _THOUSANDS_OR_DECIMAL.fullmatch(typed)) and marks != {unsure["mark"]}:
         whole = typed.replace(unsure["mark"], "")

@@ -23,7 +23,7 @@ def read(content: bytes) -> FileContents:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         raise Problem(422, 'The file is not UTF-8 text. Save it as "CSV UTF-8" or as a workbook.') from None
-    lines = _within_limits(io.StringIO(text.removesuffix("\x1a"), newline=None))
+    lines = within_limits(io.StringIO(text.removesuffix("\x1a"), newline=None))
     top = list(islice(lines, table.HEADER_WITHIN))
     delimiter, header = _find_header(top)
     above = header.position.line - 1
@@ -35,7 +35,7 @@ def read(content: bytes) -> FileContents:
     return contents
 
 
-def _within_limits(lines: Iterable[str]) -> Iterator[str]:
+def within_limits(lines: Iterable[str]) -> Iterator[str]:
     for line, text in enumerate(lines, 1):
         if len(text) > MAX_LINE_LENGTH:
             raise Problem(413, f"Line {line} is longer than {MAX_LINE_LENGTH:,} characters.")
@@ -103,7 +103,9 @@ def _checked(row: table.TableRow, header: table.TableHeader, delimiter: str) -> 
     # "1,5" without quotes becomes two cells, and would otherwise pass for one second on machine 5.
     halves = [str(cell).strip() for cell in row.cells[header.columns["seconds"] :][:2]]
     if delimiter == "," and len(halves) == 2 and all(map(str.isdigit, halves)):
-        raise row.position.problem("seconds", f"{','.join(halves)} is two cells; write {'.'.join(halves)}")
+        raise row.position.problem(
+            header.heading("seconds"), f"{','.join(halves)} is two cells; write {'.'.join(halves)}"
+        )
     if any(str(cell).strip() for cell in row.cells[width:]):
         message = f"{row.position} has {len(row.cells)} cells and the header has {width}."
         raise Problem(422, f"{message} Put quotation marks around a cell that holds {delimiter!r}.")

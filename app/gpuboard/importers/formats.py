@@ -3,12 +3,12 @@
 import json
 
 from gpuboard.errors import Problem
-from gpuboard.importers import csv_file, workbook
+from gpuboard.importers import clpeak, csv_file, workbook
 from gpuboard.importers.timings import FileContents
 
 GLANCE_BYTES = 4096
 # The first that recognises a file reads it. CSV has no mark of its own, so it takes what is left.
-FORMATS = (workbook,)
+FORMATS = (workbook, clpeak)
 
 _ADVICE_BY_SIGNATURE = {
     b"SQLite format 3\0": "This is a database or a backup of one. Put it back with: gpuboard restore FILE",

@@ -2,20 +2,22 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import NamedTuple, Self
+from uuid import UUID
 
 from gpuagent import report
-from gpuagent.definitions import OTHER_BACKEND, WORKLOADS, Precision
+from gpuagent.definitions import Precision
 from gpuboard import catalog
 from gpuboard.errors import Problem
+from gpuboard.importers.plausibility import refuse_impossible
 from gpuboard.importers.timings import MAX_TIMINGS, FilePosition, ImportedTiming, too_many_timings
 from gpuboard.lab import Lab
+from gpuboard.store.card_overrides import corrected
 from gpuboard.store.imports import StoredTiming
 
 MAX_RUNS = 1000
-_MAX_WORK = 1e30
 
 
 class ImportedCase(NamedTuple):
@@ -46,20 +48,43 @@ class DraftRun:
     device: report.Device
     results: list[DraftResult]
 
+    def run(self, run_id: UUID, results: list[report.Result]) -> report.Run:
+        started_at = self.date or datetime.now(UTC)
+        return report.Run(
+            schema=1,
+            id=run_id,
+            started_at=started_at,
+            machine=self.machine,
+            device=self.device,
+            results=results,
+        )
+
+
+class _RunKey(NamedTuple):
+    slug: str
+    machine: str | None
+    date: datetime | None
+    device_mark: str | None
+    driver: str | None
+
 
 def draft_runs(timings: list[ImportedTiming], lab: Lab) -> list[DraftRun]:
     if len(timings) > MAX_TIMINGS:
         raise too_many_timings()
     card_called = cache(catalog.CardFinder(record.card for record in lab.cards.values()).find)
     cards: dict[str, catalog.Card] = {}
-    groups: dict[tuple[str, str | None, datetime | None], dict[ImportedCase, list[ImportedTiming]]] = {}
+    groups: dict[_RunKey, dict[ImportedCase, list[ImportedTiming]]] = {}
     for timing in timings:
+        own = timing.device
         try:
-            card = card_called(timing.card)
+            card = corrected(catalog.identify(own), lab.matches) if own else card_called(timing.card)
         except ValueError as error:
             raise timing.position.problem("card", str(error)) from None
         cards.setdefault(card.slug, card)
-        cases = groups.setdefault((card.slug, timing.machine, timing.date), {})
+        key = _RunKey(
+            card.slug, timing.machine, timing.date, own.id if own else None, own.driver if own else None
+        )
+        cases = groups.setdefault(key, {})
         cases.setdefault(ImportedCase.of(timing), []).append(timing)
         if len(groups) > MAX_RUNS or len(cases) > report.MAX_RESULTS:
             limit = (
@@ -67,25 +92,21 @@ def draft_runs(timings: list[ImportedTiming], lab: Lab) -> list[DraftRun]:
             )
             raise Problem(413, f"A file may hold {limit}. Split it.")
     known_ids = {device.id for device in lab.devices.values()}
-    return [
-        DraftRun(
-            card=cards[slug],
-            machine_name=machine,
-            date=date,
-            machine=report.Machine(id=_id(machine or ""), name=machine or "imported"),
-            device=_device(cards[slug], _device_id(slug, machine, lab, known_ids), lab),
-            results=[_draft_result(samples) for samples in cases.values()],
-        )
-        for (slug, machine, date), cases in groups.items()
-    ]
+    drafts = []
+    for key, cases in groups.items():
+        card, first = cards[key.slug], next(iter(cases.values()))[0]
+        if first.device:
+            device = first.device.model_copy(update={"id": _id(first.device.id, first.device.name)})
+        else:
+            device = _device(card, _device_id(key.slug, key.machine, lab, known_ids), lab)
+        machine = report.Machine(id=_id(key.machine or ""), name=key.machine or "imported")
+        results = [_draft_result(samples, device, card) for samples in cases.values()]
+        drafts.append(DraftRun(card, key.machine, key.date, machine, device, results))
+    return drafts
 
 
-def _draft_result(samples: list[ImportedTiming]) -> DraftResult:
+def _draft_result(samples: list[ImportedTiming], device: report.Device, card: catalog.Card) -> DraftResult:
     first, last = samples[0], samples[-1]
-    definition = WORKLOADS[first.workload]
-    work = float(definition.work(first.size, first.precision))
-    if work > _MAX_WORK:
-        raise first.position.problem("size", f"{first.size} is too large; size is N, the side of the matrix")
     if len(samples) > report.MAX_SAMPLES:
         position = samples[report.MAX_SAMPLES].position
         raise position.problem("seconds", f"one case keeps at most {report.MAX_SAMPLES} timings")
@@ -95,19 +116,8 @@ def _draft_result(samples: list[ImportedTiming]) -> DraftResult:
             f"sheet {first.position.sheet!r} times the same case; keep one, or give them different dates"
         )
         raise last.position.problem("seconds", message)
-    result = report.Result(
-        workload=first.workload,
-        version=1,
-        precision=first.precision,
-        size=first.size,
-        backend=OTHER_BACKEND,
-        implementation=first.implementation,
-        status="ok",
-        work=work,
-        unit=definition.unit,
-        seconds=[sample.seconds for sample in samples],
-        checked=False,
-    )
+    result = first.result([sample.seconds for sample in samples])
+    refuse_impossible(min(samples, key=lambda sample: sample.seconds), device, card)
     return DraftResult([sample.position for sample in samples], result)
 
 

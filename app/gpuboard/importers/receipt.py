@@ -1,11 +1,11 @@
 """The answer to an import of timings. It accounts for every row of the file that is not blank."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from gpuagent.definitions import Precision
-from gpuboard import catalog
 from gpuboard.importers.grouping import DraftRun
 from gpuboard.importers.planning import PlannedResult
 from gpuboard.importers.timings import SkippedRow
@@ -18,6 +18,7 @@ class ImportedResult:
     lines: list[int]
     run: UUID | None
     card: str
+    card_name: str
     machine: str | None
     date: datetime | None
     workload: str
@@ -28,7 +29,6 @@ class ImportedResult:
     seconds: float | None
     rate: float | None
     unit: str | None
-    impossible: bool
     new: bool
     replaces_seconds: float | None
     other_dates: int
@@ -55,6 +55,7 @@ def receipt_item(run: DraftRun, planned: PlannedResult, run_id: UUID | None) -> 
         lines=[position.line for position in positions],
         run=run_id,
         card=run.card.slug,
+        card_name=run.card.name,
         machine=run.machine_name,
         date=run.date,
         workload=result.workload,
@@ -65,8 +66,29 @@ def receipt_item(run: DraftRun, planned: PlannedResult, run_id: UUID | None) -> 
         seconds=result.median_seconds,
         rate=result.rate,
         unit=result.unit,
-        impossible=catalog.is_impossible(run.device, result, run.card),
         new=planned.new,
         replaces_seconds=planned.corrects.seconds if planned.corrects else None,
         other_dates=planned.other_dates,
     )
+
+
+def receipt_notes(receipt: ImportReceipt) -> list[str]:
+    """What a person should know beside the results, as sentences."""
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for row in receipt.skipped:
+        skipped[f"Not read ({row.reason})"].append(_place(row.sheet, row.line))
+    lists = skipped | {
+        "Columns or tests that were not read": list(map(repr, receipt.ignored_columns)),
+        "Cards that are new to the catalogue and the lab": receipt.unknown_cards,
+        "Imported before under another date, and the figure is the median of the dates": [
+            _place(item.sheet, item.line) for item in receipt.items if item.new and item.other_dates
+        ],
+        "Runs that a corrected copy replaces": list(map(str, receipt.retracted_runs)),
+    }
+    return [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
+
+
+def _place(sheet: str | None, line: int | None) -> str:
+    if sheet is None:
+        return f"line {line}"
+    return repr(sheet) if line is None else f"row {line} of {sheet!r}"

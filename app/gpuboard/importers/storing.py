@@ -67,16 +67,7 @@ def _prepare(store: Store, planned: list[PlannedRun], dry_run: bool) -> _Writes:
     for run in planned:
         draft, new_id = run.draft, uuid4()
         if results := [each.draft.result for each in run.results if each.new and not each.corrects]:
-            writes.runs.append(
-                report.Run(
-                    schema=1,
-                    id=new_id,
-                    started_at=draft.date or datetime.now(UTC),
-                    machine=draft.machine,
-                    device=draft.device,
-                    results=results,
-                )
-            )
+            writes.runs.append(draft.run(new_id, results))
         for each in run.results:
             holder = each.corrects.run if each.corrects else each.stored_in or new_id
             run_id = each.stored_in if dry_run else writes.copy_ids.get(holder, holder)

@@ -1,12 +1,21 @@
 """What every format gives: plain timings, and an account of what else the file held."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gpuagent.definitions import Precision
+from gpuagent import report
+from gpuagent.definitions import OTHER_BACKEND, WORKLOADS, Precision, WorkloadDefinition
 from gpuboard.errors import Problem
 
 MAX_TIMINGS = 10_000
+_MAX_WORK = 1e30
+# The agent's FFT has two dimensions, so one of a vector is a workload of its own. Its size counts points.
+FFT_1D = "fft-1d"
+WITHOUT_A_MATRIX = ("pi", "fma", FFT_1D)
+IMPORTED_WORKLOADS = WORKLOADS | {
+    FFT_1D: WorkloadDefinition("1-D FFT", "flop", lambda n, _: 5 * n * math.log2(n))
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class ImportedTiming:
 
     position: FilePosition
     card: str
+    # Where the file describes the device itself. Its id need only tell it from others of its card.
+    device: report.Device | None = None
     machine: str | None = None
     date: datetime | None = None
     workload: str
@@ -34,6 +45,28 @@ class ImportedTiming:
     size: int
     implementation: str
     seconds: float
+    given_as_rate: bool = False
+
+    def result(self, samples: list[float]) -> report.Result:
+        definition = IMPORTED_WORKLOADS[self.workload]
+        work = float(definition.work(self.size, self.precision))
+        if work > _MAX_WORK:
+            raise self.position.problem(
+                "size", f"{self.size} is too large; size is N, the side of the matrix"
+            )
+        return report.Result(
+            workload=self.workload,
+            version=1,
+            precision=self.precision,
+            size=self.size,
+            backend=OTHER_BACKEND,
+            implementation=self.implementation,
+            status="ok",
+            work=work,
+            unit=definition.unit,
+            seconds=samples,
+            checked=False,
+        )
 
 
 @dataclass(frozen=True)

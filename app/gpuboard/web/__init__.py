@@ -5,13 +5,13 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request, Response
 
 from gpuboard.errors import Problem
-from gpuboard.web import assets, card, comparison, findings, links, machines, ranking, run, sign_in
+from gpuboard.web import assets, card, comparison, findings, links, machines, ranking, run, sign_in, upload
 from gpuboard.web.rendering import render
 
 
 def install(app: FastAPI) -> None:
     app.router.routes.append(assets.route)
-    for module in (findings, ranking, comparison, card, machines, run, sign_in):
+    for module in (findings, ranking, comparison, card, machines, run, sign_in, upload):
         app.include_router(module.router)
 
 

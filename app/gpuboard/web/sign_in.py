@@ -33,8 +33,12 @@ def sign_in(
     next_url: Annotated[str, Form(alias="next")] = "/",
 ) -> Response:
     found = find_token(snapshot, token)
-    if found is None or found.scope == "submit":
-        error = "That token can only submit runs." if found else "That token is unknown or was revoked."
+    if found is None or (found.scope == "submit" and next_url != "/add"):
+        error = (
+            "That token can only submit runs. Use it under Add results."
+            if found
+            else "That token is unknown or was revoked."
+        )
         return render(request, "sign_in.html", 403 if found else 401, next_url=_local(next_url), error=error)
     response = RedirectResponse(_local(next_url), 303)
     secure = request.url.scheme == "https" or public_url(request).startswith("https:")
