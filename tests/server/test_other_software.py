@@ -107,6 +107,7 @@ def test_a_sheet_in_other_words_and_units(content, case, seconds):
         (sheet("FFT,double,4194304,MATLAB,0.006"), "elements of a 2048×2048 matrix"),
         (sheet("gemm,fp32,8000,x,400", "tflops"), "computed in tf32"),
         (sheet("gemm,fp32,8000,x,1e-6"), "synchronise"),
+        (sheet("gemm,fp32,8000,x,1e-3", card="GTX 580"), "Likely cause: the clock"),
         (sheet("fft-1d,fp32,1e9,x,1e-6"), "cannot reach"),
         (sheet("DGEMM,single,8000,x,1"), "computes in fp64"),
         (sheet("gemm,,8000,x,1"), "column precision"),

@@ -27,9 +27,8 @@ def refuse_impossible(timing: ImportedTiming, device: report.Device, card: catal
         causes.append("the rate may be in another unit than its heading says")
     elif has_a_side and side >= 32 and possible(replace(timing, size=side)):
         causes.append(f"the size may count the elements of a {side}×{side} matrix; head that column elements")
-    if (timing.workload, timing.precision) == ("gemm", SINGLE) and possible(
-        replace(timing, precision="tf32")
-    ):
+    may_be_tf32 = (timing.workload, timing.precision) == ("gemm", SINGLE) and _has_tf32(card)
+    if may_be_tf32 and possible(replace(timing, precision="tf32")):
         causes.append("the software may have computed in tf32")
     elif timing.precision == "fp64" and not timing.device and possible(replace(timing, precision=SINGLE)):
         causes.append("the software may have computed in fp32")
@@ -43,3 +42,8 @@ def refuse_impossible(timing: ImportedTiming, device: report.Device, card: catal
         f"cannot reach. Likely cause: {'. Or '.join(causes)}. Nothing was stored.",
         field="seconds",
     )
+
+
+def _has_tf32(card: catalog.Card) -> bool:
+    """It came with Ampere."""
+    return float(card.specs.compute_capability or 0) >= 8

@@ -36,7 +36,7 @@ def upload(
         outcome = _import(store, token, body, confirm, replace)
     except Problem as problem:
         return render(request, "upload_outcome.html", problem.status, problem=problem)
-    return render(request, "upload_outcome.html", problem=None, stored=confirm, **outcome)
+    return render(request, "upload_outcome.html", 200, problem=None, stored=confirm, **outcome)
 
 
 def _import(store: Store, token: Token, content: bytes, confirm: bool, replace: bool) -> dict[str, object]:
