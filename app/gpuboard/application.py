@@ -15,6 +15,7 @@ from gpuboard import web
 from gpuboard.api import admin, dashboard, findings, machines, metrics, runs, submissions, verifications
 from gpuboard.api.examples import add_examples
 from gpuboard.api.filters import known_parameters
+from gpuboard.findings.notifying import notifying
 from gpuboard.findings.watcher import Watcher
 from gpuboard.http import errors
 from gpuboard.http.auth import WRITING_THREADS, CurrentLab
@@ -78,7 +79,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     with Store(app.state.settings.database_url) as store:
         app.state.store = store
         store.lab()
-        with Watcher(store) as app.state.watcher:
+        with notifying(store, app.state.settings), Watcher(store) as app.state.watcher:
             yield
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 from platformdirs import user_data_path
-from pydantic import AnyHttpUrl, Field, field_validator
+from pydantic import AnyHttpUrl, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 _NETWORK_FILE_SYSTEMS = (
@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     url: AnyHttpUrl | None = None
+    notify: SecretStr | None = None
     public: bool = False
     workers: int = Field(1, ge=1, le=64)
     tls_certificate: Path | None = None
@@ -57,6 +58,15 @@ class Settings(BaseSettings):
         if url and (url.path != "/" or url.query or url.username):
             raise ValueError("must be a scheme, host and port alone, such as https://gpuboard.example")
         return url
+
+    @property
+    def address(self) -> str:
+        """Of the dashboard, where no request tells it."""
+        if self.url:
+            return str(self.url).rstrip("/")
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        scheme = "https" if self.tls_certificate else "http"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @property
     def on_loopback(self) -> bool:

@@ -38,6 +38,8 @@ _BODIES: dict[str, object] = {
     "/imports": _SHEET,
     "/machines/{machine}": {"name": "window-desk", "retired": True},
     "/findings/{finding_id}/acknowledge": {"note": "New fan ordered"},
+    "/findings/{finding_id}/reopen": {"note": "Still hot"},
+    "/findings/{finding_id}/notes": {"note": "Fan arrives on Monday"},
     "/devices/{device}": {"retired": True},
     "/tokens": {"name": _TOKEN, "scope": "submit"},
     "/prices/{card}": {"usd": 45},

@@ -1,4 +1,4 @@
-"""Findings, and acknowledging them."""
+"""Findings, what admins do about them, and a machine's repair record."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,10 +13,11 @@ from gpuboard.findings.evidence import Evidence
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import KINDS
 from gpuboard.findings.watcher import CurrentFindings
-from gpuboard.http.auth import Admin, CurrentWatcher, reader
+from gpuboard.http.auth import Admin, CurrentStore, CurrentWatcher, reader
 from gpuboard.http.finding_filter import FindingFilter
 from gpuboard.http.responses import json_response
 from gpuboard.store.runs import Page
+from gpuboard.views.repair_record import EpisodeView, repair_record
 
 router = APIRouter(prefix="/api/v1", tags=["findings"], dependencies=[Depends(reader)])
 
@@ -30,6 +31,16 @@ class Note(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     note: Reason | None = Field(None, description="What was done about it")
+
+
+class Acknowledgement(Note):
+    seen: str | None = Field(None, description="The finding's `seen`. If it has worsened since, 409")
+
+
+class EpisodeParameters(BaseModel):
+    machine: str = Field(description="A machine's id or name")
+    cursor: str | None = Field(None, pattern=r"^[0-9]{1,9}$", description="The `next` of the page before")
+    limit: int = Field(100, ge=1, le=1000)
 
 
 @dataclass(slots=True)
@@ -54,6 +65,9 @@ class FindingView:
     run: UUID
     acknowledged: AcknowledgementView | None
     evidence: Evidence
+    effects: dict[str, float]
+    notes: list[AcknowledgementView]
+    seen: str
 
 
 @router.get("/findings", response_model=Page[FindingView])
@@ -63,20 +77,47 @@ def get_findings(watcher: CurrentWatcher, query: Annotated[FindingParameters, Qu
     passing = sorted((f for f in query.select(current) if _cursor(f) > (query.cursor or "")), key=_cursor)
     shown = passing[: query.limit]
     following = _cursor(shown[-1]) if len(passing) > len(shown) else None
-    return json_response(Page([_view(current, finding) for finding in shown], following))
+    return json_response(Page([view_finding(current, finding) for finding in shown], following))
 
 
 @router.get("/findings/{finding_id}", response_model=FindingView)
 def get_finding(watcher: CurrentWatcher, finding_id: str) -> Response:
     current = watcher.current()
-    return json_response(_view(current, current.find(finding_id)))
+    return json_response(view_finding(current, current.find(finding_id)))
 
 
 @router.post("/findings/{finding_id}/acknowledge", response_model=FindingView)
-def acknowledge(watcher: CurrentWatcher, token: Admin, finding_id: str, body: Note | None = None) -> Response:
-    """Take a finding off the open list, until its fault happens again."""
-    current = watcher.acknowledge(finding_id, token.name, body.note if body else None)
-    return json_response(_view(current, current.find(finding_id)))
+def acknowledge(
+    watcher: CurrentWatcher, token: Admin, finding_id: str, body: Acknowledgement | None = None
+) -> Response:
+    """Take a finding off the open list, until its fault worsens or happens again."""
+    watcher.acknowledge(finding_id, token.name, body.note if body else None, body.seen if body else None)
+    return get_finding(watcher, finding_id)
+
+
+@router.post("/findings/{finding_id}/reopen", response_model=FindingView)
+def reopen(watcher: CurrentWatcher, token: Admin, finding_id: str, body: Note | None = None) -> Response:
+    """Put an acknowledged finding back on the open list."""
+    watcher.remark([finding_id], "reopened", token.name, body.note if body else None)
+    return get_finding(watcher, finding_id)
+
+
+@router.post("/findings/{finding_id}/notes", response_model=FindingView)
+def add_note(watcher: CurrentWatcher, token: Admin, finding_id: str, body: Note) -> Response:
+    """Add a note, and leave the finding as it is."""
+    watcher.remark([finding_id], "noted", token.name, body.note)
+    return get_finding(watcher, finding_id)
+
+
+@router.get("/episodes", response_model=Page[EpisodeView])
+def get_episodes(
+    watcher: CurrentWatcher, store: CurrentStore, query: Annotated[EpisodeParameters, Query()]
+) -> Response:
+    """A machine's repair record, newest first."""
+    machine, start = watcher.current().context.lab.machine(query.machine), int(query.cursor or 0)
+    record = repair_record(store, machine.id, query.limit + 1, start)
+    following = str(start + query.limit) if len(record) > query.limit else None
+    return json_response(Page(record[: query.limit], following))
 
 
 def _cursor(finding: Finding) -> str:
@@ -84,8 +125,9 @@ def _cursor(finding: Finding) -> str:
     return f"{list(KINDS).index(finding.kind.name):02}{finding.id}"
 
 
-def _view(current: CurrentFindings, finding: Finding) -> FindingView:
-    given = current.acknowledged.get(finding)
+def view_finding(current: CurrentFindings, finding: Finding) -> FindingView:
+    episode = current.episodes[finding]
+    given = episode.acknowledged
     return FindingView(
         id=finding.id,
         kind=finding.kind.name,
@@ -98,6 +140,9 @@ def _view(current: CurrentFindings, finding: Finding) -> FindingView:
         effect=finding.effect,
         cause=finding.cause,
         run=finding.run,
-        acknowledged=AcknowledgementView(given.at, given.by, given.note) if given else None,
+        acknowledged=AcknowledgementView(given.at, given.by or "", given.text) if given else None,
         evidence=finding.evidence(),
+        effects=dict(finding.effects),
+        notes=[AcknowledgementView(one.at, one.by or "", one.text) for one in episode.remarks if one.text],
+        seen=episode.seen,
     )

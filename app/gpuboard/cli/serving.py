@@ -40,6 +40,7 @@ def serve(
     """Serve the dashboard and the API."""
     import uvicorn
 
+    from gpuboard.findings.notifying import receivers_of
     from gpuboard.store.tokens import create_first_reader
 
     # Workers are other processes, and read their settings from the environment.
@@ -48,6 +49,7 @@ def serve(
     settings = read_settings()
     _check_tls(settings)
     _check_port(settings)
+    receivers_of(settings)  # A bad address stops the start, with one message.
     with open_store(create=True) as store:
         _check_database(store)
         with store.change():  # Shows that it can be written, and keeps it if it is new.
@@ -121,16 +123,8 @@ def _check_tls(settings: Settings) -> None:
             raise Problem(400, f"{message}: {error.strerror}") from None
 
 
-def _address(settings: Settings) -> str:
-    if settings.url:
-        return str(settings.url).rstrip("/")
-    host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
-    scheme = "https" if settings.tls_certificate else "http"
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{settings.port}"
-
-
 def _greeting(settings: Settings, database: str, secret: str | None) -> str:
-    address = _address(settings)
+    address = settings.address
     lines = [f"Dashboard:  {address}", f"Database:   {database}"]
     if secret:
         lines.append(f"Sign in:    {address}/sign-in?token={secret}")

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from gpuboard import catalog
+from gpuboard.figures import Series
 from gpuboard.figures.columns import Floats
 from gpuboard.findings import causes
 from gpuboard.findings.changepoints.events import Step, find_steps
@@ -17,12 +18,15 @@ from gpuboard.store.findings import DeviceHistory
 from gpuboard.store.run_features import DRIVER, Conditions, RunRef, UnmeasuredCase
 from gpuboard.store.verifications import HealthCheck
 
+# Two runs in a row that beat a slow device's present level by this log ratio show that it was sound then.
+_CLEARLY_FASTER = 0.05
+
 
 @dataclass(frozen=True)
 class WrongAnswers:
     run_count: int
     since: datetime
-    last_arrived: RunRef
+    runs: Sequence[RunRef]  # Those that arrived last.
     latest: RunRef
     latest_cases: Sequence[UnmeasuredCase]
     cases_by_time: Mapping[datetime, int]
@@ -37,6 +41,7 @@ class Speed:
     latest: RunRef
     conditions: Conditions
     driver: str | None
+    faster_until: Mapping[Series, datetime]  # When each case last kept up a clearly higher rate, if it did.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,19 +57,17 @@ class Assessment:
     case_counts: Sequence[int]  # How many cases each of those runs measured.
 
     @property
-    def subject(self) -> str:
-        """Names the device in a way that survives an export and import."""
-        return f"{self.device.id} {self.device.card.slug}"
-
-    @property
     def key(self) -> str:
-        """The same, whichever card an admin files it under, so that its findings keep their addresses."""
+        """The same after an export or a match, so that its findings keep their addresses."""
         return f"{self.device.id} {catalog.identify(self.device.facts).slug}"
 
     @property
     def cases_by_time(self) -> dict[datetime, int]:
         times = (datetime.fromtimestamp(at, UTC) for at in self.run_times.tolist())
         return dict(zip(times, self.case_counts, strict=True))
+
+    def run_after(self, at: datetime) -> datetime:
+        return next((later for later in self.cases_by_time if later > at), at)
 
 
 def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
@@ -94,7 +97,19 @@ def _speed(device: DeviceRecord, rates: RateHistory) -> Speed:
         latest=rates.runs[-1].ref,
         conditions=causes.typical([run.conditions for run in rates.runs[-PERSISTENT_RUNS:]]),
         driver=rates.runs[-1].versions.get(DRIVER),
+        faster_until=_faster_until(rates, now),
     )
+
+
+def _faster_until(rates: RateHistory, now: RateLevels) -> dict[Series, datetime]:
+    is_faster = rates.table > now.values + _CLEARLY_FASTER
+    found = {}
+    for column in np.flatnonzero(is_faster.sum(axis=0) > 1).tolist():
+        rows = np.flatnonzero(~np.isnan(rates.table[:, column]))
+        faster = is_faster[rows, column]
+        if len(lasting := rows[1:][faster[1:] & faster[:-1]]):
+            found[rates.series[column]] = rates.runs[lasting[-1]].ref.at
+    return found
 
 
 def _without_impossible(device: DeviceRecord, levels: RateLevels) -> RateLevels:
@@ -112,7 +127,7 @@ def _wrong_answers(history: DeviceHistory) -> WrongAnswers | None:
     return WrongAnswers(
         run_count=history.wrong_count,
         since=history.wrong[0].ref.at,
-        last_arrived=max(run.ref for run in history.wrong),
+        runs=[run.ref for run in history.wrong],
         latest=history.wrong[-1].ref,
         latest_cases=cases[-1],
         cases_by_time={run.ref.at: len(wrong) for run, wrong in zip(history.wrong, cases, strict=True)},

@@ -46,6 +46,7 @@ class Outage:
     reason: str | None = None
     cases: tuple[ResultKey, ...] = ()
     upgrades: tuple[Upgrade, ...] = ()
+    last_whole: RunRef | None = None  # The last good run of the case that broke first.
 
 
 @dataclass
@@ -119,9 +120,11 @@ def _crashing(runs: Sequence[RunFeatures]) -> Outage | None:
     newest = max(broken, key=lambda case: last_good[case].ref.at)
     good, tries = last_good[newest], failing[newest]
     latest, first = tries.runs[0], tries.runs[-1]
-    cases = tuple(failing[case].last_failure.key for case in broken)
+    cases = tuple(failing[case].last_failure.key for case in dict.fromkeys([newest, *broken]))
     upgrades = causes.upgrades(good.versions, first.versions)
-    return Outage("crashing", good.ref, first.ref.at, latest.ref, tries.last_failure.reason, cases, upgrades)
+    whole = min((last_good[case].ref for case in broken), key=lambda run: run.at)
+    reason = tries.last_failure.reason
+    return Outage("crashing", good.ref, first.ref.at, latest.ref, reason, cases, upgrades, whole)
 
 
 def _case(key: ResultKey) -> ResultKey:

@@ -1,26 +1,29 @@
 """Keeps the findings current, by assessing again only the devices whose runs have changed.
 
-Findings are never stored. Each process works them out from the same runs, so all workers agree, and a
-retraction, a late run or a restart needs no repair.
+Each process works findings out from the same runs. Their episodes are stored, by whichever is first to see a
+change.
 """
 
 import logging
-import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Self
 
 from gpuboard.errors import Problem
+from gpuboard.findings import episodes
 from gpuboard.findings.assessment import Assessment, assess
+from gpuboard.findings.carrying import carry_over
 from gpuboard.findings.context import Context, build_context
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import detect
 from gpuboard.lab import DeviceRecord, Lab
-from gpuboard.store import Store, findings
+from gpuboard.store import acknowledgements, findings, notices
+from gpuboard.store import episodes as stored
 from gpuboard.store.database import OUTAGES
-from gpuboard.store.findings import Acknowledgement
+from gpuboard.store.episodes import Action, Episode, Event
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +32,10 @@ SMALL_LAB = 200
 # Silence grows without any run arriving.
 _MAX_AGE = timedelta(seconds=10)
 _PAUSE_SECONDS = 1.0
-_LONGEST_PAUSE_SECONDS = 30.0
+_LONGEST_PAUSE_SECONDS = 15.0
 _PAUSE_PER_SECOND_OF_WORK = 30
+# A reader waits this long for episodes to be stored, and no longer: an import may hold the database.
+_PATIENCE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,63 +44,69 @@ class CurrentFindings:
 
     context: Context
     findings: Sequence[Finding]
-    acknowledged: Mapping[Finding, Acknowledgement]
+    episodes: Mapping[Finding, Episode]
 
-    @property
+    @cached_property
     def open(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding not in self.acknowledged]
+        return [finding for finding in self.findings if not self.episodes[finding].acknowledged]
 
-    def find(self, finding_id: str) -> Finding:
-        for finding in self.findings:
-            if finding.id == finding_id:
-                return finding
-        raise Problem(
-            404, f"There is no finding {finding_id[:40]!r}. Its cause may have cleared.", field="id"
-        )
+    @cached_property
+    def acknowledge(self, finding_id: str, by: str, note: str | None, seen: str | None = None) -> None:
+        """If the finding has worsened since it was `seen`, only the note is kept."""
+        if not self.remark([finding_id], "acknowledged", by, note, seen)[0].acknowledged:
+            kept = " Your note was kept." if note else ""
+            raise Problem(
+                409, f"The finding has worsened since you saw it, and stays open.{kept}", field="seen"
+            )
 
+    def remark(
+        self, finding_ids: Sequence[str], action: Action, by: str, note: str | None, seen: str | None = None
+    ) -> list[Episode]:
+        """Acknowledge, reopen or add a note to all of the findings, or to none."""
+        current, remark = self.recorded(), Event(self._clock(), action, by, note)
+        chosen = [current.find(finding_id) for finding_id in dict.fromkeys(finding_ids)]
+        with self._store.change() as change:
+            live, changed = stored.live(change.db), []
+            for finding in chosen:
+                if (episode := live.get(finding.id)) is None:
+                    raise Problem(404, f"The finding {finding.id} has just cleared.", field="id")
+                is_as_seen = episode.seen == current.episodes[finding].seen and seen in (None, episode.seen)
+                if action == "acknowledged" and is_as_seen:
+                    changed.append(episodes.acknowledged(episode, finding, remark))
+                elif action == "reopened" and episode.acknowledged:
+                    changed.append(episodes.reopened(episode, remark))
+                    notices.add(change.db, [episodes.notice(episode, action, remark.at)])
+                else:
+                    changed.append(episodes.noted(episode, remark))
+            stored.save(change, changed)
+        return changed
 
-class Watcher:
-    """As a context manager it also works in the background, so that readers find little left to do."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._assessed: dict[int, Assessment] = {}
-        self._current: CurrentFindings | None = None
-        self._working = threading.Lock()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="findings", daemon=True)
-
-    def current(self) -> CurrentFindings:
-        """Takes in every run that was stored before the call."""
-        with self._working:
-            lab, now, current = self._store.lab(), datetime.now(UTC), self._current
-            if current is None or current.context.lab is not lab or now - current.context.now > _MAX_AGE:
-                current = self._current = self._work_out(lab, now)
-            return current
-
-    def open_findings(self, lab: Lab, machine_id: str | None = None) -> list[Finding] | None:
-        """For pages about something else. A large lab's are a moment old, and None just after a start."""
-        current = self.current() if len(lab.devices) <= SMALL_LAB else self._current
-        if current is None:
-            return None
-        return [finding for finding in current.open if machine_id is None or finding.concerns(machine_id)]
-
-    def acknowledge(self, finding_id: str, by: str, note: str | None) -> CurrentFindings:
-        current = self.current()
-        if (finding := current.find(finding_id)) not in current.acknowledged:
-            findings.acknowledge(self._store, finding.kind.name, finding.episodes, by, note)
-        return self.current()
-
-    def _work_out(self, lab: Lab, now: datetime) -> CurrentFindings:
+    def _work_out(self, lab: Lab, now: datetime) -> tuple[CurrentFindings, Callable[[], bool] | None]:
+        """Also gives what stores the episodes, if any has changed."""
         measured = [device for device in lab.devices.values() if device.origin == "measured"]
         assessed = [self._assessment(device) for device in measured]
         self._assessed = {one.device.key: one for one in assessed}
-        with self._store.database.read() as db:
-            given = findings.read_acknowledgements(db)
         context = build_context(lab, assessed, now, self._current.context if self._current else None)
         found = detect(context)
-        acknowledged = {one: covering for one in found if (covering := one.acknowledgement(given))}
-        return CurrentFindings(context, found, acknowledged)
+        with self._store.database.read() as db, self._store.database.one_moment(db):
+            live, given = stored.live(db), acknowledgements.waiting(db)
+            cleared = stored.last_cleared(db, (finding.id for finding in found if finding.id not in live))
+        update = episodes.follow(found, live, cleared, now)
+        if given:
+            carry_over(update, given, context)
+        changed = [one for one in update.episodes.values() if one is not live.get(one.finding)] + update.ended
+
+        def write() -> bool:
+            with self._store.change() as change:
+                # Another process may have seen later runs, or an admin may have acted.
+                if stored.last_revision(change.db) > lab.revision:
+                    return False
+                stored.save(change, changed)
+                notices.add(change.db, update.notices)
+                acknowledgements.mark_carried(change.db, [old.id for old in given])
+            return True
+
+        return CurrentFindings(context, found, update.episodes), write if changed else None
 
     def _assessment(self, device: DeviceRecord) -> Assessment:
         known = self._assessed.get(device.key)
@@ -112,12 +123,7 @@ class Watcher:
         pause = 0.0
         while not self._stopping.wait(pause):
             started = time.thread_time()
-            try:
-                self.current()
-            except (Problem, *OUTAGES) as error:
-                logger.debug("Findings will be worked out later: %s", error)
-            except Exception:
-                logger.exception("Findings could not be worked out")
+            _logging_faults(self.current)
             # This thread shares the interpreter with requests, so it takes a small, fixed share of it.
             earned = (time.thread_time() - started) * _PAUSE_PER_SECOND_OF_WORK
             pause = min(max(earned, _PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
@@ -129,3 +135,17 @@ class Watcher:
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
+        self.close()
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+
+def _logging_faults(work: Callable[[], object]) -> None:
+    """For work in the background, which the next pass does again."""
+    try:
+        work()
+    except (Problem, *OUTAGES) as error:
+        logger.debug("Findings will be brought up to date later: %s", error)
+    except Exception:
+        logger.exception("Findings could not be brought up to date")

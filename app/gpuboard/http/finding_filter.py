@@ -22,9 +22,8 @@ class FindingFilter(BaseModel):
         machines = {machine for name in self.machine for machine in lab.machines_called(name)}
         return [
             finding
-            for finding in current.findings
-            if (finding in current.acknowledged) == self.acknowledged
-            and (not self.kind or finding.kind.name in self.kind)
+            for finding in (current.acknowledged if self.acknowledged else current.open)
+            if (not self.kind or finding.kind.name in self.kind)
             and (not machines or not machines.isdisjoint(finding.machines))
             and (not cards or any(device.card.slug in cards for device in finding.devices))
         ]

@@ -14,7 +14,6 @@ from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import among
 from gpuboard.store.device_cache import MachineState
 from gpuboard.store.filing import save_device, save_machine
-from gpuboard.store.findings import carry_acknowledgements
 from gpuboard.store.tables import devices, machines, matches, prices, runs
 from gpuboard.store.tokens import keys_named
 
@@ -121,7 +120,6 @@ def set_match(store: Store, identity: str, card: str | None) -> None:
 
 def file_under(change: Change, identity: str, card: str) -> None:
     db = change.db
-    carry_acknowledgements(change, read_matches(db).get(identity, identity), card)
     db.execute(delete(matches).where(matches.c.identity == identity))
     if card != identity:
         db.execute(insert(matches), {"identity": identity, "card": card})

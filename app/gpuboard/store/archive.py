@@ -12,7 +12,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Table, Uuid, insert, s
 
 from gpuagent import report
 from gpuboard.errors import Problem
-from gpuboard.store import Change, Store, admin, rebuild, upgrade
+from gpuboard.store import Change, Store, admin, episodes, rebuild, upgrade
 from gpuboard.store.database import among
 from gpuboard.store.differences import Differences, retired_devices
 from gpuboard.store.filing import save_device, save_machine
@@ -76,6 +76,8 @@ def _records(db: Connection) -> Iterator[dict[str, object]]:
             yield {"machine": {"id": row.id, "alias": row.alias, "retired_at": row.retired_at}}
     for record in retired_devices(db):
         yield {"device": record}
+    for episode in episodes.exported(db):
+        yield {"episode": episode}
     yield {"end": {}}
 
 
@@ -124,6 +126,10 @@ class _Loader:
             self._machine(content)
         elif kind == "device":
             self._device(content)
+        elif kind == "episode":
+            episodes.load(self._change, content)
+        elif kind == "acknowledgement":
+            self._copy(kind, {"carried": False} | content)
         else:
             self._copy(kind, content)
         self._differences.note(kind, content)

@@ -1,17 +1,19 @@
-"""The queries behind findings: one device's history, and acknowledgements."""
+"""The queries behind findings: one device's history."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any
+from uuid import UUID
 
-from sqlalchemy import Connection, Row, bindparam, func, insert, literal_column, select
+from sqlalchemy import Connection, Row, bindparam, func, literal_column, select
 
+from gpuagent.definitions import ResultKey
 from gpuboard.lab import DeviceRecord
-from gpuboard.store import Change, Store, run_features
+from gpuboard.store import run_features
 from gpuboard.store.run_features import DRIVER, MACHINE, OS, RunFeatures, RunRef
-from gpuboard.store.tables import acknowledgements, runs
+from gpuboard.store.tables import results, runs
 from gpuboard.store.verifications import HealthCheck, health_checks
 
 # A history is its newest runs and then one a day, so that hourly runs do not push a fault out of sight.
@@ -38,11 +40,6 @@ _WRONG = (
     .order_by(runs.c.seq.desc())
     .limit(_WRONG_RUNS)
 )
-_ACKNOWLEDGED = (
-    select(acknowledgements, runs.c.seq)
-    .join(runs, runs.c.id == acknowledgements.c.run_id)
-    .order_by(runs.c.seq, acknowledgements.c.id)
-)
 
 
 @dataclass(frozen=True)
@@ -54,26 +51,6 @@ class DeviceHistory:
     wrong: Sequence[RunFeatures] = ()  # The runs with a wrong answer that arrived last.
     wrong_count: int = 0
     health: Sequence[HealthCheck] = ()
-
-
-@dataclass(frozen=True)
-class Episode:
-    """An acknowledgement covers the episodes of its subject that had opened by its `through` run."""
-
-    subject: str
-    opened: int  # A run's `seq`, or 0 if one acknowledgement settles the subject for good.
-    through: RunRef
-
-
-@dataclass(frozen=True)
-class Acknowledgement:
-    through: int
-    at: datetime
-    by: str
-    note: str | None
-
-
-Acknowledgements = Mapping[tuple[str, str], Acknowledgement]  # The furthest for each kind and subject.
 
 
 def history(db: Connection, record: DeviceRecord) -> DeviceHistory:
@@ -120,25 +97,9 @@ def _features(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[RunFeatures]:
     return sorted(features, key=lambda run: (run.ref.at, run.ref.id))
 
 
-def read_acknowledgements(db: Connection) -> Acknowledgements:
-    rows = db.execute(_ACKNOWLEDGED)
-    return {(row.kind, row.subject): Acknowledgement(row.seq, row.at, row.by, row.note) for row in rows}
-
-
-def carry_acknowledgements(change: Change, old_card: str, new_card: str) -> None:
-    """A subject ends in its card's slug. The rows are copied, since other devices may stay behind."""
-    columns = acknowledgements.c["kind", "subject", "run_id", "at", "by", "note"]
-    rows = change.db.execute(select(*columns).order_by(acknowledgements.c.id)).all()
-    present = {(row.kind, row.subject, row.at) for row in rows}
-    for row in rows:
-        what, _, card = row.subject.rpartition(" ")
-        subject = f"{what} {new_card}"
-        if card == old_card and (row.kind, subject, row.at) not in present:
-            change.db.execute(insert(acknowledgements), row._asdict() | {"subject": subject})
-
-
-def acknowledge(store: Store, kind: str, episodes: Iterable[Episode], by: str, note: str | None) -> None:
-    shared = {"kind": kind, "at": datetime.now(UTC), "by": by, "note": note}
-    rows = [shared | {"subject": episode.subject, "run_id": episode.through.id} for episode in episodes]
-    with store.change() as change:
-        change.db.execute(insert(acknowledgements), rows)
+def result_position(db: Connection, run: UUID, case: ResultKey) -> int | None:
+    """The place of a case in a run, or failing that of the most similar one of its workload."""
+    alike = ((results.c[name] == getattr(case, name)).desc() for name in ("precision", "backend", "size"))
+    query = select(results.c.position).join(runs, runs.c.seq == results.c.run)
+    query = query.where(runs.c.id == run, results.c.workload == case.workload)
+    return db.scalar(query.order_by(*alike, results.c.size.desc()).limit(1))

@@ -216,6 +216,7 @@ shared_ids = Table(
     Column("keeper", Text, nullable=False),  # A name for a machine's id, and a machine's id for a device's.
 )
 
+# As 0.1.0 wrote them. Each is carried into an episode, once.
 acknowledgements = Table(
     "acknowledgements",
     metadata,
@@ -226,4 +227,42 @@ acknowledgements = Table(
     Column("at", Instant, nullable=False),
     Column("by", Text, nullable=False),
     Column("note", Text),
+    Column("carried", Boolean, nullable=False, server_default=false()),
+)
+
+episodes = Table(
+    "episodes",
+    metadata,
+    Column("id", Uuid, primary_key=True),
+    Column("finding", Text, nullable=False, index=True),
+    Column("opened_at", Instant, nullable=False),
+    Column("live", Boolean, nullable=False, index=True),
+    Column("revision", BigInteger, nullable=False, index=True),
+    Column("body", LargeBinary, nullable=False),  # The whole episode, as JSON.
+)
+
+episode_machines = Table(
+    "episode_machines",
+    metadata,
+    Column("machine", Text, primary_key=True),
+    Column("episode", ForeignKey(episodes.c.id), primary_key=True, index=True),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    Column("seq", Integer, primary_key=True),
+    Column("at", Instant, nullable=False, index=True),
+    Column("action", Text, nullable=False),
+    Column("finding", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+)
+
+receivers = Table(
+    "receivers",
+    metadata,
+    Column("id", Text, primary_key=True),  # A hash of its address, which holds secrets.
+    Column("told_through", Integer, nullable=False),  # A notice's `seq`.
+    Column("not_before", Instant, nullable=False),  # The end of a claim, or of the wait after a failure.
 )

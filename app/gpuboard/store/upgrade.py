@@ -14,9 +14,7 @@ from gpuboard.catalog import names
 from gpuboard.store import Change, derivation, filing, rebuild
 from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import Database
-from gpuboard.store.findings import carry_acknowledgements
 from gpuboard.store.tables import (
-    acknowledgements,
     devices,
     former_slugs,
     machines,
@@ -84,7 +82,6 @@ def follow_unlisted(change: Change) -> None:
     db = change.db
     rows = db.execute(select(devices.c.key, devices.c.identity)).all()
     named = {*db.scalars(select(prices.c.card)), *read_matches(db)}
-    named.update(subject.split()[-1] for subject in db.scalars(select(acknowledgements.c.subject)))
     if not (strays := named - {row.identity for row in rows} - catalog.listed_cards().keys()):
         return
     moves: dict[str, list[str]] = defaultdict(list)
@@ -131,7 +128,6 @@ def _follow(change: Change, old: str, slugs: list[str], settled: Collection[str]
                 corrections[slug] = card
         if usd is not None and db.scalar(select(prices.c.usd).filter_by(card=slug)) is None:
             db.execute(insert(prices), {"card": slug, "usd": usd})
-        carry_acknowledgements(change, card or old, corrections.get(slug, slug))
     if old not in settled and old not in catalog.listed_cards():
         db.execute(delete(prices).filter_by(card=old))
         db.execute(delete(matches).filter_by(identity=old))

@@ -4,27 +4,33 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import Field
 
 from gpuagent.report import MAX_REASON_LENGTH
+from gpuboard.errors import Problem
 from gpuboard.findings.evidence import Evidence, EvidencePoint
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import KINDS
 from gpuboard.findings.watcher import CurrentFindings
-from gpuboard.http.auth import Admin, CurrentWatcher, reader
+from gpuboard.http.auth import Admin, CurrentStore, CurrentWatcher, reader
 from gpuboard.http.finding_filter import FindingFilter
+from gpuboard.store.findings import result_position
 from gpuboard.text import counted, listing, plural
+from gpuboard.views.repair_record import finding_record
 from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, bar_chart, line_chart
 from gpuboard.web.colours import NEUTRAL, card_colour
+from gpuboard.web.links import url
 from gpuboard.web.rendering import render
 
 router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 
 PAGE_SIZE = 10
+_MACHINES_IN_LIST, _MACHINES_A_PAGE = 12, 1000
+Note = Annotated[str, Form(max_length=MAX_REASON_LENGTH, pattern=r"^[^\x00]*$")]
 
 
 class PageParameters(FindingFilter):
@@ -47,6 +53,7 @@ def findings_page(
         shown,
         answer=_answer(current, passing, query),
         query=query,
+        machines=slice(0, _MACHINES_IN_LIST),
         counts=counts,
         looks_for=listing(kind.looks_for for kind in KINDS.values()),
         page=page,
@@ -55,20 +62,54 @@ def findings_page(
 
 
 @router.get("/findings/{finding_id}")
-def finding_page(request: Request, watcher: CurrentWatcher, finding_id: str) -> Response:
+def finding_page(
+    request: Request,
+    watcher: CurrentWatcher,
+    store: CurrentStore,
+    finding_id: str,
+    page: Annotated[int, Query(ge=1, le=1_000_000)] = 1,
+    worsened: bool = False,
+) -> Response:
+    """One that has cleared keeps its address, since messages link to it."""
     current = watcher.current()
-    return _render(request, current, [current.find(finding_id)], query=None)
+    record = finding_record(store, finding_id) if finding_id.isalnum() else []
+    shown = (
+        [one for one in current.findings if one.id == finding_id] if record else [current.find(finding_id)]
+    )
+    machines = slice((page - 1) * _MACHINES_A_PAGE, page * _MACHINES_A_PAGE)
+    return _render(
+        request, current, shown, query=None, record=record, machines=machines, page=page, worsened=worsened
+    )
 
 
 @router.post("/findings/{finding_id}/acknowledge")
 def acknowledge(
-    watcher: CurrentWatcher,
-    token: Admin,
-    finding_id: str,
-    note: Annotated[str, Form(max_length=MAX_REASON_LENGTH, pattern=r"^[^\x00]*$")] = "",
+    watcher: CurrentWatcher, token: Admin, finding_id: str, note: Note = "", seen: Annotated[str, Form()] = ""
 ) -> Response:
-    watcher.acknowledge(finding_id, token.name, note.strip() or None)
+    try:
+        watcher.acknowledge(finding_id, token.name, note.strip() or None, seen or None)
+    except Problem as problem:
+        if problem.field != "seen":
+            raise
+        return RedirectResponse(f"/findings/{finding_id}?worsened=true", 303)
     return RedirectResponse("/findings", 303)
+
+
+@router.post("/findings/{finding_id}/{verb}")
+def reopen_or_add_note(
+    watcher: CurrentWatcher, token: Admin, finding_id: str, verb: Literal["reopen", "notes"], note: Note = ""
+) -> Response:
+    watcher.remark(
+        [finding_id], "reopened" if verb == "reopen" else "noted", token.name, note.strip() or None
+    )
+    return RedirectResponse(f"/findings/{finding_id}", 303)
+
+
+def _run_url(request: Request, finding: Finding) -> str:
+    """Opens at the samples of the case concerned."""
+    case = finding.case or finding.example
+    with request.app.state.store.database.read() as db:
+        return url(f"/runs/{finding.run}", result=result_position(db, finding.run, case) if case else None)
 
 
 def _render(
@@ -79,7 +120,7 @@ def _render(
         request,
         "findings.html",
         200,
-        entries=[(finding, _chart(finding), current.acknowledged.get(finding)) for finding in shown],
+        entries=[(one, _chart(one), current.episodes[one], _run_url(request, one)) for one in shown],
         acknowledged_count=len(current.acknowledged),
         has_machines=bool(current.context.lab.fleet),
         may_acknowledge=token is not None and token.scope == "admin",

@@ -17,6 +17,7 @@ from gpuboard.store.runs import RunFilter, list_runs
 from gpuboard.tasks import Task
 from gpuboard.views.fleet import Fleet, view_fleet
 from gpuboard.views.machine import MachineQuery, PastResult, PlottedHistory, view_machine
+from gpuboard.views.repair_record import repair_record
 from gpuboard.web import links
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Bar, Chart, Line, bar_chart, line_chart
@@ -78,6 +79,7 @@ def machine_page(
         chart=chart,
         findings=watcher.open_findings(lab, machine.id),
         verification=verification_panel(store, machine.id),
+        record=repair_record(store, machine.id),
         runs=runs,
         cards=lab.cards,
     )

@@ -1,10 +1,11 @@
 """A device's rate stepped up or down. Steps at one upgrade, or else in one machine, go together."""
 
 import math
+import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
@@ -14,8 +15,12 @@ from gpuboard.findings.assessment import Assessment
 from gpuboard.findings.changepoints.events import Step
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import MOST_LINES, Evidence, EvidenceMark, percent, sample_note, trace
-from gpuboard.findings.finding import Finding, FindingKind
-from gpuboard.store.findings import Episode
+from gpuboard.findings.finding import Finding, FindingKind, device_fault
+from gpuboard.store.episodes import Fault
+
+_MOST_CARDS = 6
+# One device is named if it has lost this much more than the usual one of its card, as a log ratio.
+_STANDS_OUT = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,13 @@ class _DeviceStep:
         return "faster" if self.step.effect.log_ratio > 0 else "slower"
 
     @property
-    def episode(self) -> Episode:
-        first_to_arrive, second = sorted((self.step.before, self.step.after))
-        return Episode(f"{self.direction} {self.assessment.subject}", first_to_arrive.seq, second)
+    def size(self) -> float:
+        return self.step.effect.log_ratio
+
+    @property
+    def cause_kind(self) -> str:
+        """The cause without its readings, which differ from device to device."""
+        return re.split(r"[,\d]", self.step.cause or "")[0]
 
 
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
@@ -43,45 +52,81 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
         if step.effect.log_ratio < 0 or one not in repaired
     ]
     for upgrade, group in causes.by_upgrade(steps, lambda each: each.step.upgrades).items():
-        # Whoever has accepted an upgrade's cost on a card need not hear of it again as it is rolled out.
-        runs = {each.assessment.device.card.slug: each.step.after for each in group}
-        episodes = [Episode(f"{upgrade} {card}", opened=0, through=run) for card, run in runs.items()]
-        yield _finding(kind, context, upgrade, group, episodes)
+        # A card that was also capped or overheating has a fault of its own.
+        for cause, alike in _grouped(group, lambda each: each.cause_kind).items():
+            finding = _finding(kind, context, f"{upgrade} {cause}".strip(), alike)
+            cards = {_fault([each]).subject: each.assessment.device.card.slug for each in alike}
+            yield replace(finding, upgrade=upgrade, rolled_out_to=cards)
 
-    unexplained = defaultdict(list)
+    unexplained = (each for each in steps if not each.step.upgrades)
+    by_machine = _grouped(
+        unexplained, lambda each: f"{each.direction} in {each.assessment.device.machine_id}"
+    )
+    for key, group in by_machine.items():
+        yield _finding(kind, context, key, group)
+
+
+def _grouped(steps: Iterable[_DeviceStep], by: Callable[[_DeviceStep], str]) -> dict[str, list[_DeviceStep]]:
+    groups = defaultdict(list)
     for each in steps:
-        if not each.step.upgrades:
-            unexplained[f"{each.direction} in {each.assessment.device.machine_id}"].append(each)
-    for key, group in unexplained.items():
-        yield _finding(kind, context, key, group, [each.episode for each in group])
+        groups[by(each)].append(each)
+    return groups
 
 
-def _finding(
-    kind: FindingKind, context: Context, key: str, group: Sequence[_DeviceStep], episodes: Sequence[Episode]
-) -> Finding:
+def _finding(kind: FindingKind, context: Context, key: str, group: Sequence[_DeviceStep]) -> Finding:
     members = list(dict.fromkeys(each.assessment for each in group))
     steps = [each.step for each in group]
-    effects = {}
-    for direction in ("slower", "faster"):
-        if alike := [each for each in group if each.direction == direction]:
-            phrase, log_ratio = _typical_effect(alike)
-            effects[phrase] = log_ratio
-    has = text.plural(len(members), "has", "have")
+    by_card = _grouped(group, lambda each: each.assessment.device.card.slug)
+    effects = {slug: _effects(context, own) for slug, own in by_card.items()}
+    worst = {slug: min(own.values()) for slug, own in effects.items()}
+    phrases = {slug: ", and ".join(effects[slug]) for slug in sorted(worst, key=worst.__getitem__)}
+    opening = f"{context.subject(members)} {text.plural(len(members), 'has', 'have')}"
+    if len(by_card) == 1:
+        statement = f"{opening} been {', '.join(phrases.values())} {_when(steps)}"
+    else:
+        each_card = [f"{_devices(by_card[slug])} {phrase}" for slug, phrase in phrases.items()]
+        if rest := each_card[_MOST_CARDS:]:
+            each_card[_MOST_CARDS:] = [f"and {text.counted(len(rest), 'other card')}"]
+        statement = f"{opening} changed speed {_when(steps)}: {'; '.join(each_card)}"
     cause, count = Counter(step.cause for step in steps).most_common(1)[0]
+    by_device = _grouped(group, lambda each: f"{each.direction} {each.assessment.device.key}")
+    largest = min(steps, key=lambda step: step.effect.log_ratio)
     return Finding(
         kind=kind,
         key=key,
-        statement=f"{context.subject(members)} {has} been {', and '.join(effects)} {_when(steps)}",
+        statement=statement,
         since=min(step.after.at for step in steps),
         machines=context.machines(members),
         devices=[one.device for one in members],
-        episodes=episodes,
+        faults=tuple(map(_fault, by_device.values())),
         evidence=partial(_evidence, context, group),
-        run=steps[0].after.id,
-        effect=math.expm1(min(effects.values())),
+        run=largest.after.id,
+        effect=math.expm1(min(worst.values())),
+        effects={slug: math.expm1(log_ratio) for slug, log_ratio in worst.items()},
         cause=cause if 2 * count > len(steps) else None,
-        example=min(steps, key=lambda step: step.effect.log_ratio).effect.example,
+        example=largest.effect.example,
     )
+
+
+def _fault(steps: Sequence[_DeviceStep]) -> Fault:
+    """Of one device's steps in one direction. A further step is news, however small."""
+    return device_fault(
+        steps[0].assessment,
+        steps[0].direction,
+        began=min(each.step.before.at for each in steps),
+        size=max(-sum(each.size for each in steps), 0),
+        parts=(f"step {count}" for count in range(1, len(steps))),
+    )
+
+
+def _devices(steps: Sequence[_DeviceStep]) -> str:
+    return f"{len({each.assessment for each in steps}):,} × {steps[0].assessment.device.card.name}"
+
+
+def _effects(context: Context, steps: Sequence[_DeviceStep]) -> dict[str, float]:
+    """The slowdown and the gain of one card, in words and as a log ratio."""
+    by_direction = _grouped(sorted(steps, key=lambda each: each.size > 0), lambda each: each.direction)
+    return dict(_typical_effect(context, alike) for alike in by_direction.values())
 
 
 def _when(steps: Sequence[Step]) -> str:
@@ -92,7 +137,7 @@ def _when(steps: Sequence[Step]) -> str:
     return f"since {first}, with no change of version"
 
 
-def _typical_effect(group: Sequence[_DeviceStep]) -> tuple[str, float]:
+def _typical_effect(context: Context, group: Sequence[_DeviceStep]) -> tuple[str, float]:
     """The median over devices, on the cases that most steps name. One device's steps add up."""
     names, count = Counter(each.step.effect.names for each in group).most_common(1)[0]
     totals: dict[Assessment, float] = defaultdict(float)
@@ -103,6 +148,9 @@ def _typical_effect(group: Sequence[_DeviceStep]) -> tuple[str, float]:
     where = text.on(names)
     if where and count < len(group):
         where = f" (most often{where})"
+    slowest = min(group, key=lambda each: each.size)
+    if slowest.size < min(log_ratio, 0) - _STANDS_OUT:
+        where += f" ({text.speed(slowest.size)} in {context.label(slowest.assessment)})"
     return text.speed(log_ratio) + where, log_ratio
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from gpuboard import text
@@ -9,9 +10,9 @@ from gpuboard.findings import causes
 from gpuboard.findings.assessment import Assessment
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import EvidenceMark, cases_measured
-from gpuboard.findings.finding import Finding, FindingKind
+from gpuboard.findings.finding import Finding, FindingKind, device_fault
 from gpuboard.findings.outages import Outage
-from gpuboard.store.findings import Episode
+from gpuboard.store.episodes import Fault
 
 
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
@@ -20,14 +21,20 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
         if one.latest:
             outages[one] = Outage("vanished", last_good=one.latest, since=one.latest.at, latest=one.latest)
 
-    groups: dict[str, dict[Assessment, Outage]] = defaultdict(dict)
     for upgrade, members in causes.by_upgrade(outages, lambda one: outages[one].upgrades).items():
+        by_mode: dict[str, dict[Assessment, Outage]] = defaultdict(dict)
         for one in members:
-            groups[f"{outages[one].mode} after {upgrade}"][one] = outages[one]
+            by_mode[outages[one].mode][one] = outages[one]
+        for mode, group in by_mode.items():
+            cards = {_fault(one, outage).subject: one.device.card.slug for one, outage in group.items()}
+            yield replace(_finding(kind, context, f"{mode} after {upgrade}", group), rolled_out_to=cards)
+
+    unexplained: dict[str, dict[Assessment, Outage]] = defaultdict(dict)
     for one, outage in outages.items():
         if not outage.upgrades:
-            groups[f"{outage.mode} in {one.device.machine_id}"][one] = outage
-    return (_finding(kind, context, key, group) for key, group in groups.items())
+            unexplained[f"{outage.mode} in {one.device.machine_id}"][one] = outage
+    for key, group in unexplained.items():
+        yield _finding(kind, context, key, group)
 
 
 def _finding(kind: FindingKind, context: Context, key: str, outages: Mapping[Assessment, Outage]) -> Finding:
@@ -46,18 +53,18 @@ def _finding(kind: FindingKind, context: Context, key: str, outages: Mapping[Ass
         since=first.since,
         machines=context.machines(members),
         devices=[one.device for one in members],
-        episodes=[_episode(one, outage) for one, outage in outages.items()],
+        faults=tuple(_fault(one, outage) for one, outage in outages.items()),
         evidence=partial(cases_measured, context, members, mark, absent=first.mode == "vanished"),
         run=first.latest.id,
+        case=next(iter(first.cases), None),
     )
 
 
-def _episode(one: Assessment, outage: Outage) -> Episode:
-    """It opens at the last good run, so one that follows a recovery is new."""
-    subject = f"{outage.mode} {one.subject}"
-    if outage.last_good is None:
-        return Episode(subject, opened=0, through=outage.latest)
-    return Episode(subject, opened=outage.last_good.seq, through=max(outage.last_good, outage.latest))
+def _fault(one: Assessment, outage: Outage) -> Fault:
+    good = outage.last_whole or outage.last_good
+    # A case that crashes early may not know its implementation.
+    cases = (f"{case.workload} {case.precision} {case.size} {case.backend}" for case in outage.cases)
+    return device_fault(one, outage.mode, began=good.at if good else None, parts=cases)
 
 
 def _describe(outage: Outage) -> str:

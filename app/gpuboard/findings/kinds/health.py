@@ -8,8 +8,7 @@ from gpuboard import text
 from gpuboard.findings.assessment import Assessment
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import Evidence, trace
-from gpuboard.findings.finding import Finding, FindingKind
-from gpuboard.store.findings import Episode
+from gpuboard.findings.finding import Finding, FindingKind, device_fault
 from gpuboard.store.verifications import HealthCheck
 
 # A card tells its state in every run, but an event only in the run that met it. One good run proves little.
@@ -34,7 +33,13 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
             since=checks[start].run.at,
             machines=context.machines([one]),
             devices=[one.device],
-            episodes=[Episode(one.subject, checks[start].run.seq if start else 0, checks[-1].run)],
+            faults=(
+                device_fault(
+                    one,
+                    began=checks[start - 1].run.at if start else None,
+                    parts=(each.name for each in symptoms),
+                ),
+            ),
             evidence=partial(_evidence, context, one),
             run=shown.id,
         )

@@ -10,9 +10,8 @@ from gpuboard import text
 from gpuboard.findings.assessment import Assessment
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import Evidence, EvidencePoint, percent
-from gpuboard.findings.finding import Finding, FindingKind
+from gpuboard.findings.finding import Finding, FindingKind, device_fault
 from gpuboard.findings.slow_devices import TwinComparison
-from gpuboard.store.findings import Episode
 
 _MOST_TWINS_SHOWN = 7
 
@@ -22,15 +21,16 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
         for one, slowdown in comparison.slowdowns.items():
             speed, effect = comparison.speeds[one], slowdown.effect
             others = {0: "the reference run", 1: "its twin"}.get(slowdown.twins)
+            last_faster = speed.faster_until.get(effect.example)
             yield Finding(
                 kind=kind,
                 key=one.key,
                 statement=f"{context.subject([one])} is {text.speed(effect.log_ratio)} than "
                 f"{others or f'its {slowdown.twins:,} twins'}{text.on(effect.names)}",
-                since=speed.since,
+                since=one.run_after(last_faster) if last_faster else speed.since,
                 machines=context.machines([one]),
                 devices=[one.device],
-                episodes=[Episode(one.subject, opened=0, through=speed.latest)],
+                faults=(device_fault(one, began=last_faster, size=-effect.log_ratio),),
                 evidence=partial(_evidence, context, comparison, one),
                 run=speed.latest.id,
                 effect=math.expm1(effect.log_ratio),

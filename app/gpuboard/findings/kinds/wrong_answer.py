@@ -7,8 +7,7 @@ from gpuboard import text
 from gpuboard.findings.assessment import Assessment, WrongAnswers
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import CASES, Evidence, trace
-from gpuboard.findings.finding import Finding, FindingKind
-from gpuboard.store.findings import Episode
+from gpuboard.findings.finding import Finding, FindingKind, device_fault
 
 
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
@@ -29,9 +28,11 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
             since=wrong.since,
             machines=machines,
             devices=[one.device],
-            episodes=[Episode(one.subject, wrong.last_arrived.seq, wrong.last_arrived)],
+            faults=(device_fault(one, parts=(str(run.id) for run in wrong.runs)),),
             evidence=partial(_evidence, context, one, wrong),
             run=wrong.latest.id,
+            case=first.key,
+            last_arrived=max(wrong.runs).seq,
         )
 
 
