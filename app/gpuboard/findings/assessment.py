@@ -54,6 +54,7 @@ class Assessment:
     wrong: WrongAnswers | None
     health: Sequence[HealthCheck]  # Empty unless one of them has a symptom.
     run_times: Floats  # In Unix seconds.
+    unseen_spans: Sequence[tuple[datetime, datetime]]  # Where a fault began among runs that were not read.
     case_counts: Sequence[int]  # How many cases each of those runs measured.
 
     @property
@@ -72,17 +73,29 @@ class Assessment:
 
 def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
     rates = rate_history(history.runs)
+    speed, outage = _speed(device, rates) if rates else None, outage_of(history.runs)
     return Assessment(
         device=device,
         latest=history.runs[-1].ref if history.runs else None,
         schedules=schedules_of(device, history.times),
-        speed=_speed(device, rates) if rates else None,
-        outage=outage_of(history.runs),
+        speed=speed,
+        outage=outage,
+        unseen_spans=_unseen_spans(history, speed, outage),
         wrong=_wrong_answers(history),
         health=history.health if any(check.symptoms for check in history.health) else (),
         run_times=np.array([run.ref.at.timestamp() for run in history.runs]),
         case_counts=[len(run.series) for run in history.runs],
     )
+
+
+def _unseen_spans(
+    history: DeviceHistory, speed: Speed | None, outage: Outage | None
+) -> list[tuple[datetime, datetime]]:
+    spans = [(step.before.at, step.after.at) for step in speed.steps] if speed else []
+    if outage and outage.last_good:
+        spans.append((outage.last_good.at, outage.since))
+    unseen = set(history.times).difference(run.ref.at for run in history.runs) if spans else set()
+    return [(start, end) for start, end in spans if any(start < at < end for at in unseen)]
 
 
 def _speed(device: DeviceRecord, rates: RateHistory) -> Speed:

@@ -81,7 +81,7 @@ def _past_episode(olds: Sequence[OldAcknowledgement], now: datetime) -> Episode:
         id=uuid4(),
         finding="",
         kind=first.kind,
-        summary=f"A {KINDS[first.kind].title} that was acknowledged in gpuboard 0.1.0, and has since cleared.",
+        summary=f"A {KINDS[first.kind].title} that was acknowledged in 0.1.0, and has since cleared.",
         since=min(old.started_at for old in olds),
         machines={old.machine: now for old in olds},
         faults=(),

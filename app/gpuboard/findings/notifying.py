@@ -1,4 +1,4 @@
-"""Tells each address of GPUBOARD_NOTIFY what has happened to findings: once, and many things in one message."""
+"""Tells each address of GPUBOARD_NOTIFY what has happened to findings: once, and a burst in one message."""
 
 import hashlib
 import logging

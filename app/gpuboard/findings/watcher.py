@@ -7,9 +7,10 @@ change.
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cached_property
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, partial
 from typing import Self
 
 from gpuboard.errors import Problem
@@ -36,6 +37,7 @@ _LONGEST_PAUSE_SECONDS = 15.0
 _PAUSE_PER_SECOND_OF_WORK = 30
 # A reader waits this long for episodes to be stored, and no longer: an import may hold the database.
 _PATIENCE_SECONDS = 0.5
+_CLOSER_LOOKS = 2
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,61 @@ class CurrentFindings:
         return [finding for finding in self.findings if not self.episodes[finding].acknowledged]
 
     @cached_property
+    def acknowledged(self) -> list[Finding]:
+        return [finding for finding in self.findings if self.episodes[finding].acknowledged]
+
+    def find(self, finding_id: str) -> Finding:
+        for finding in self.findings:
+            if finding.id == finding_id:
+                return finding
+        raise Problem(
+            404, f"There is no finding {finding_id[:40]!r}. Its cause may have cleared.", field="id"
+        )
+
+
+class Watcher:
+    """As a context manager it also works in the background, so that readers find little left to do."""
+
+    def __init__(self, store: Store, clock: Callable[[], datetime] = partial(datetime.now, UTC)) -> None:
+        self._store, self._clock = store, clock
+        self._assessed: dict[int, Assessment] = {}
+        self._current: CurrentFindings | None = None
+        self._working = threading.Lock()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="findings", daemon=True)
+        self._writer = ThreadPoolExecutor(1, "episodes")
+        self._writing: Future[None] | None = None
+
+    def current(self) -> CurrentFindings:
+        """Takes in every run that was stored before the call."""
+        with self._working:
+            lab, now, current = self._store.lab(), self._clock(), self._current
+            if current and current.context.lab is lab and now - current.context.now <= _MAX_AGE:
+                return current
+            current, write = self._work_out(lab, now)
+            self._current = current
+            if write and (self._writing is None or self._writing.done()):
+                self._writing = self._writer.submit(_logging_faults, write)
+                wait([self._writing], _PATIENCE_SECONDS)
+            return current
+
+    def recorded(self) -> CurrentFindings:
+        """The same, however long it takes to store their episodes."""
+        while True:
+            with self._working:
+                current, write = self._work_out(self._store.lab(), self._clock())
+                if write is None:
+                    self._current = current
+            if write is None or write():
+                return current
+
+    def open_findings(self, lab: Lab, machine_id: str | None = None) -> list[Finding] | None:
+        """For pages about something else. A large lab's are a moment old, and None just after a start."""
+        current = self.current() if len(lab.devices) <= SMALL_LAB else self._current
+        if current is None:
+            return None
+        return [finding for finding in current.open if machine_id is None or finding.concerns(machine_id)]
+
     def acknowledge(self, finding_id: str, by: str, note: str | None, seen: str | None = None) -> None:
         """If the finding has worsened since it was `seen`, only the note is kept."""
         if not self.remark([finding_id], "acknowledged", by, note, seen)[0].acknowledged:
@@ -114,10 +171,21 @@ class CurrentFindings:
             return known
         if self._stopping.is_set():
             raise Problem(503, "The service is stopping.")
-        with self._store.database.read() as db:
-            history = findings.history(db, device)
-        assessment = self._assessed[device.key] = assess(device, history)
+        assessment = self._assess(device, [])
+        # The runs that a long history's sample leaves out tell when a fault began, and at what upgrade.
+        spans: list[tuple[datetime, datetime]] = []
+        for _ in range(_CLOSER_LOOKS):
+            if not (unseen := assessment.unseen_spans):
+                break
+            spans += unseen
+            assessment = self._assess(device, spans)
+        self._assessed[device.key] = assessment
         return assessment
+
+    def _assess(self, device: DeviceRecord, spans: Sequence[tuple[datetime, datetime]]) -> Assessment:
+        with self._store.database.read() as db:
+            history = findings.history(db, device, spans)
+        return assess(device, history)
 
     def _watch(self) -> None:
         pause = 0.0

@@ -1,13 +1,15 @@
 """The queries behind findings: one device's history."""
 
 import heapq
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from itertools import pairwise
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Connection, Row, bindparam, func, literal_column, select
+from sqlalchemy import Connection, Row, Text, bindparam, cast, func, literal_column, select
 
 from gpuagent.definitions import ResultKey
 from gpuboard.lab import DeviceRecord
@@ -22,10 +24,14 @@ EARLIER_DAYS = 60
 _LISTED_RUNS = 1500
 _WRONG_RUNS = 30
 _MOST_ONSETS = 5
+_MOST_UPGRADES = 8
+_LEVEL_RUNS = 4  # Enough to show a level, with one bad run among them.
+_RUNS_A_SPAN = 24
 
 _OF_DEVICE = (runs.c.device == bindparam("device"), runs.c.retracted_at.is_(None), ~runs.c.imported)
 _LISTING = (
-    select(runs.c.seq, runs.c.started_at, runs.c.measured)
+    select(runs.c.seq, runs.c.started_at, runs.c.measured, runs.c.driver, runs.c.os)
+    .add_columns(cast(runs.c.software, Text).label("libraries"))
     .where(*_OF_DEVICE, runs.c.measured.is_not(None))
     .order_by(runs.c.started_at.desc(), runs.c.id.desc())
     .limit(_LISTED_RUNS)
@@ -53,12 +59,16 @@ class DeviceHistory:
     health: Sequence[HealthCheck] = ()
 
 
-def history(db: Connection, record: DeviceRecord) -> DeviceHistory:
+def history(
+    db: Connection, record: DeviceRecord, spans: Sequence[tuple[datetime, datetime]] = ()
+) -> DeviceHistory:
+    """The sample is denser between the times of each span."""
     device = record.key
     listing = db.execute(_LISTING, {"device": device}).all()
     wrong = db.execute(_WRONG, {"device": device}).all()
+    chosen = {*_sample(listing), *_onsets(db, record), *_within(listing, spans)}
     return DeviceHistory(
-        runs=_features(db.execute(_CHOSEN, {"seqs": [*_sample(listing), *_onsets(db, record)]}).all()),
+        runs=_features(db.execute(_CHOSEN, {"seqs": list(chosen)}).all()),
         times=[row.started_at for row in reversed(listing)],
         wrong=_features(wrong),
         wrong_count=wrong[0].total if wrong else 0,
@@ -74,17 +84,37 @@ def _onsets(db: Connection, device: DeviceRecord) -> Iterator[int]:
         yield from db.scalars(query.order_by(runs.c.started_at).limit(2), {"device": device.key})
 
 
+def _within(
+    listing: Sequence[Row[*tuple[Any, ...]]], spans: Sequence[tuple[datetime, datetime]]
+) -> Iterator[int]:
+    for start, end in spans:
+        inside = [row.seq for row in listing if start < row.started_at < end]
+        yield from inside[:: math.ceil(len(inside) / _RUNS_A_SPAN) or 1]
+
+
 def _sample(newest_first: Sequence[Row[*tuple[Any, ...]]]) -> list[int]:
-    """The newest runs, the fullest run of each earlier day, and the last one that measured anything."""
+    """The newest runs, the fullest run of each earlier day, and the last one that measured anything.
+
+    A level may last only hours, so the first runs are in it too, and those on each side of an upgrade.
+    """
     fullest: dict[date, Row[*tuple[Any, ...]]] = {}
-    for row in newest_first[NEWEST_RUNS:]:
+    covered = newest_first
+    for place, row in enumerate(newest_first[NEWEST_RUNS:], NEWEST_RUNS):
         day = row.started_at.date()
         if day not in fullest and len(fullest) == EARLIER_DAYS:
+            covered = newest_first[:place]
             break
         if day not in fullest or row.measured >= fullest[day].measured:
             fullest[day] = row
     last_good = next(([row] for row in newest_first if row.measured), [])
-    return [row.seq for row in (*newest_first[:NEWEST_RUNS], *fullest.values(), *last_good)]
+    versions = pairwise((row.driver, row.os, row.libraries) for row in covered)
+    upgrades = [place for place, (new, old) in enumerate(versions, 1) if new != old][:_MOST_UPGRADES]
+    edges = (
+        row
+        for at in (*upgrades, len(covered))
+        for row in covered[max(at - _LEVEL_RUNS, 0) : at + _LEVEL_RUNS]
+    )
+    return [row.seq for row in (*newest_first[:NEWEST_RUNS], *fullest.values(), *last_good, *edges)]
 
 
 def _features(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[RunFeatures]:

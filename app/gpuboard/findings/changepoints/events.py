@@ -43,7 +43,14 @@ def _upgrades(rates: RateHistory, shift: Shift) -> tuple[Upgrade, ...]:
     first, second = shift.after.rows[:2]
     last = shift.after.last_before
     nearby = (first, second) if shift.size < 0 else (max(last - 1, 0), last)
-    return causes.upgrades(versions(last), versions(first)) or causes.upgrades(*map(versions, nearby))
+    # With two upgrades in a row, the step belongs to the one at which most of it happened.
+    halfway = (shift.before.mean + shift.after.mean) / 2
+    arrived = next((row for row in shift.after.rows if (shift.values[row] - halfway) * shift.size > 0), first)
+    left = max(row for row in (last, *shift.after.rows) if row < arrived)
+    exact = causes.upgrades(versions(left), versions(arrived))
+    return (
+        exact or causes.upgrades(versions(last), versions(first)) or causes.upgrades(*map(versions, nearby))
+    )
 
 
 def _by_event(rates: RateHistory, shifts: Sequence[Shift]) -> list[list[Shift]]:
