@@ -1,5 +1,6 @@
 """The API, the command, the metrics and the receipt."""
 
+import json
 import random
 import subprocess
 
@@ -86,12 +87,15 @@ def test_the_command_lists_and_acknowledges(service):
         )
 
     finding = found(service, sick_lab())[0]
+    listed = gpuboard("list", "--json", "--machine", "wrong", "--exit-code")
+    assert (listed.returncode, json.loads(listed.stdout)) == (3, [finding])
     assert finding["summary"] in gpuboard("list").stdout
     refused = gpuboard("acknowledge", finding["id"], "nothing")
     assert (refused.returncode, len(found(service))) == (1, 5)
     assert "no finding 'nothing'" in refused.stderr
     assert gpuboard("acknowledge", finding["id"], "--note", "Sent back").returncode == 0
     assert only(found(service, acknowledged=True), "wrong_answer")["acknowledged"]["note"] == "Sent back"
+    assert (gpuboard("reopen", finding["id"]).returncode, len(found(service))) == (0, 5)
 
 
 def test_metrics_give_open_findings_and_last_contact(service):

@@ -25,7 +25,7 @@ def carry_over(update: Update, given: Sequence[OldAcknowledgement], context: Con
             old
         )
 
-    used, settled = set(), set()
+    used, settled = set[Event](), set[str]()
     for finding, episode in update.episodes.items():
         related = {
             fault: [

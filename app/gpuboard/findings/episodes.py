@@ -117,8 +117,7 @@ def _continued(episode: Episode, finding: Finding, now: datetime) -> tuple[Episo
     # A cost that was accepted stays so as its upgrade is rolled out. One more dead card is never accepted.
     needs_a_look = has_spread and finding.kind.is_grave
     is_worse = any(_news(episode, finding, lasting)) or bool(needs_a_look and episode.acknowledged)
-    machines = {machine: left or now for machine, left in episode.machines.items()}
-    machines |= dict.fromkeys(machine.id for machine in finding.machines)
+    machines = _all_left(episode, now) | dict.fromkeys(machine.id for machine in finding.machines)
     if not (is_worse or has_spread or machines != episode.machines or episode.finding != finding.id):
         return episode, None
 
@@ -174,10 +173,12 @@ def _returned(episode: Episode, finding: Finding, now: datetime) -> tuple[Episod
 
 
 def _cleared(episode: Episode, now: datetime) -> Episode:
-    machines: dict[str, datetime | None] = {id: left or now for id, left in episode.machines.items()}
-    return replace(
-        episode, machines=machines, events=(*episode.events, Event(now, "cleared")), cleared_at=now
-    )
+    events = (*episode.events, Event(now, "cleared"))
+    return replace(episode, machines=_all_left(episode, now), events=events, cleared_at=now)
+
+
+def _all_left(episode: Episode, now: datetime) -> dict[str, datetime | None]:
+    return {machine: left or now for machine, left in episode.machines.items()}
 
 
 def _digest(finding: Finding) -> str:

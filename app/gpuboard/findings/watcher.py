@@ -5,12 +5,13 @@ change.
 """
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 from gpuboard.errors import Problem
@@ -21,7 +22,7 @@ from gpuboard.findings.context import Context, build_context
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import detect
 from gpuboard.lab import DeviceRecord, Lab
-from gpuboard.store import acknowledgements, findings, notices
+from gpuboard.store import Store, acknowledgements, findings, notices
 from gpuboard.store import episodes as stored
 from gpuboard.store.database import OUTAGES
 from gpuboard.store.episodes import Action, Episode, Event
@@ -68,7 +69,7 @@ class CurrentFindings:
 class Watcher:
     """As a context manager it also works in the background, so that readers find little left to do."""
 
-    def __init__(self, store: Store, clock: Callable[[], datetime] = partial(datetime.now, UTC)) -> None:
+    def __init__(self, store: Store, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self._store, self._clock = store, clock
         self._assessed: dict[int, Assessment] = {}
         self._current: CurrentFindings | None = None

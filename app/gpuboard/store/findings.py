@@ -132,4 +132,5 @@ def result_position(db: Connection, run: UUID, case: ResultKey) -> int | None:
     alike = ((results.c[name] == getattr(case, name)).desc() for name in ("precision", "backend", "size"))
     query = select(results.c.position).join(runs, runs.c.seq == results.c.run)
     query = query.where(runs.c.id == run, results.c.workload == case.workload)
-    return db.scalar(query.order_by(*alike, results.c.size.desc()).limit(1))
+    position: int | None = db.scalar(query.order_by(*alike, results.c.size.desc()).limit(1))
+    return position
