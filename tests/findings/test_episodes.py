@@ -70,7 +70,7 @@ def test_an_upgrade_has_a_figure_for_each_card(service):
     bad = [daily(f"b{n}", [1] * 5 + [0.7] * 3, driver=UPGRADE, name="Acme 9") for n in range(2)]
     finding = only(found(service, *mild, *bad), "change")
     assert finding["effects"] == pytest.approx({"geforce-gtx-960m": -0.05, "acme-9-5sm": -0.3}, abs=0.005)
-    assert "2 × Acme 9 30% slower" in finding["summary"]
+    assert "2 × Acme 9 (5 SMs) 30% slower" in finding["summary"]
 
 
 def test_what_arrived_after_the_admin_looked_stays_open_and_no_note_is_lost(any_service, tmp_path):
