@@ -2,9 +2,10 @@
 
 from gpuboard.catalog.card import Card, Specs
 from gpuboard.catalog.ceilings import ceiling, is_impossible, peak
-from gpuboard.catalog.identification import CardFinder, identify, listed_cards
-from gpuboard.catalog.published import Published, published_figures, reference_runs
-from gpuboard.catalog.tables import digest
+from gpuboard.catalog.finder import CardFinder, fuller_cards, version_note
+from gpuboard.catalog.identification import identify
+from gpuboard.catalog.published import Published, published_by_card, published_figures, reference_runs
+from gpuboard.catalog.tables import digest, listed_cards
 
 __all__ = [
     "Card",
@@ -13,10 +14,13 @@ __all__ = [
     "Specs",
     "ceiling",
     "digest",
+    "fuller_cards",
     "identify",
     "is_impossible",
     "listed_cards",
     "peak",
+    "published_by_card",
     "published_figures",
     "reference_runs",
+    "version_note",
 ]

@@ -17,11 +17,15 @@ class Specs(BaseModel):
     chip: str | None = None
     compute_capability: str | None = None
     year: int | None = None
+    laptop: bool = Field(False, description="A laptop's or a processor's GPU, whose maker sets its clock")
     clock_mhz: float | None = None
     fp32_per_clock: int | None = Field(None, description="Operations of one SM in one clock")
     fp64_per_clock: int | None = Field(None, description="0 without fp64 hardware")
     fp32_matrix_per_clock: int | None = None
     fp64_matrix_per_clock: int | None = Field(None, description="With fp64 tensor or matrix cores")
+    tensor_per_clock: dict[Precision, int] = Field(
+        default_factory=dict, description="In the precisions of tensor cores alone; 0 without the hardware"
+    )
     memory_gb: float | None = None
     bandwidth_gb_s: float | None = None
     watts: float | None = Field(None, description="Rated board power")
@@ -34,7 +38,14 @@ class Specs(BaseModel):
         """0 without the hardware, and None where the catalogue has no rate."""
         vector_rates = {SINGLE: self.fp32_per_clock, DOUBLE: self.fp64_per_clock}
         matrix_rates = {SINGLE: self.fp32_matrix_per_clock, DOUBLE: self.fp64_matrix_per_clock}
+        if matrix and precision in self.tensor_per_clock:
+            return self.tensor_per_clock[precision]
         return (matrix and matrix_rates.get(precision)) or vector_rates.get(precision)
+
+    def has_hardware(self, precision: Precision) -> bool | None:
+        """None where the catalogue does not know."""
+        per_clock = self.per_clock(precision, matrix=True)
+        return None if per_clock is None else per_clock > 0
 
 
 class Card(BaseModel):
@@ -47,3 +58,6 @@ class Card(BaseModel):
     listed: bool = Field(False, description="Whether the specifications are the catalogue's")
     sm_count: int | None = None
     specs: Specs = Specs()
+
+    def __hash__(self) -> int:
+        return hash(self.slug)

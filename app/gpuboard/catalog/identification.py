@@ -2,188 +2,129 @@
 
 import math
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Sequence
 
 from gpuagent.report import Device
-from gpuboard.catalog import names
-from gpuboard.catalog.card import Card, Specs
-from gpuboard.catalog.tables import listings, nvidia_arithmetic
-from gpuboard.text import listing
+from gpuboard.catalog import names, unlisted
+from gpuboard.catalog.card import Card
+from gpuboard.catalog.tables import index, listings, versions
 
-_MEMORY_IN_NAME = re.compile(r"\d+ GB$")
+_MEMORY_IN_NAME = re.compile(r"\d+ [GM]B$")
 # Drivers report less than the memory fitted: ECC alone takes up to an eighth.
 _MEMORY_TOLERANCE = 0.2
+# A desktop card's default power limit is at least this share of its rating.
+_DESKTOP_POWER_SHARE = 0.85
+# Below this share it is another product. Small cards are exempt: a 60 W GTX 750 Ti has a limit of 38 W.
+_LOW_POWER_SHARE, _SMALL_CARD_WATTS = 0.7, 100
 
-
-@cache
-def listed_cards() -> dict[str, Card]:
-    return {entry.card.slug: entry.card for entry in listings()}
+_spelled = index(lambda listing: listing.spellings)
+_in_family = index(lambda listing: listing.families)
+_with_pci_id = index(lambda listing: listing.pci_ids)
 
 
 def identify(device: Device) -> Card:
     if device.kind == "cpu":
-        return _cpu(device)
+        return unlisted.cpu(device)
     reported, profile = names.split_slice(device.name)
     profile = device.partition or profile
-    name = names.gpu_name(reported, device.chip)
-    named = _named(names.gpu_name(reported)) or _in_family(name, device)
+    named = card_named(reported)
     if profile:
-        return _slice(named, name, profile, device)
-    if named is None:
-        return _unlisted(name, names.slugify(name), device, _reported_specs(device))
-    return _version(named, device)
+        return unlisted.mig_slice(named, reported, profile, device)
+    if named:
+        return _version(named, device)
+    return _only_fit(reported, device) or unlisted.gpu(device)
 
 
-class CardFinder:
-    """Finds the card that a person means by a slug or a bare name. `known` are the lab's own cards."""
-
-    def __init__(self, known: Iterable[Card] = ()) -> None:
-        by_slug = {card.slug: card for card in known}
-        self._slugs_by_key: dict[str, set[str]] = {}
-        for card in by_slug.values():
-            for key in {names.key(card.name), names.key(card.model)} - {""}:
-                self._slugs_by_key.setdefault(key, set()).add(card.slug)
-        self._by_slug = by_slug | listed_cards()
-
-    def find(self, name: str) -> Card:
-        """Raises ValueError when the name fits several cards, or leaves out which version of one it is."""
-        if card := self._by_slug.get(name.strip().lower()) or _named(names.gpu_name(name)):
-            return card
-        wanted = (names.key(names.gpu_name(name)), names.key(names.cpu_name(name)))
-        fitting = {slug for key in wanted for slug in self._slugs_by_key.get(key, ())}
-        if len(fitting) > 1:
-            raise ValueError(f"{name!r} could be {listing(sorted(fitting), 'or')}; write one of these")
-        if fitting:
-            return self._by_slug[fitting.pop()]
-        same_model = _by_model_key().get(names.model_key(name), ())
-        if fuller := [card.slug for card in same_model if names.version_fits(name, card.name)]:
-            raise ValueError(
-                f"{name!r} names no one version; write {listing(fuller, 'or')}, or another's full name"
-            )
-        return identify(Device(id="-", kind="gpu", name=name))
+def card_named(name: str) -> Card | None:
+    """The listed card of this name, in its usual version. A Radeon 840M is not a GeForce 840M."""
+    cards = _spelled(names.key(names.gpu_name(name)))
+    return next((card for card in cards if names.vendor(name) in (None, card.specs.vendor)), None)
 
 
-@cache
-def _by_model_key() -> dict[str, list[Card]]:
-    cards: dict[str, list[Card]] = {}
-    for card in listed_cards().values():
-        cards.setdefault(names.model_key(card.name), []).append(card)
-    return cards
-
-
-@cache
-def _by_key() -> dict[str, Card]:
-    return {key: entry.card for entry in listings() for key in entry.keys}
-
-
-def _named(name: str) -> Card | None:
-    return _by_key().get(names.key(name))
-
-
-def _in_family(name: str, device: Device) -> Card | None:
-    key = names.key(name)
-    family = (entry.card for entry in listings() if entry.family == key)
-    return next((card for card in family if device.sm_count in _own_counts(card)), None)
-
-
-def _own_counts(card: Card) -> tuple[int | None, ...]:
-    """AMD's OpenCL counts pairs of compute units on RDNA."""
+def fits_count(card: Card, sm_count: int | None) -> bool:
+    """AMD's OpenCL counts pairs of compute units on RDNA, and clvk reports one for every card."""
+    own = card.sm_count or 0
     paired = (card.specs.architecture or "").startswith("RDNA")
-    return (card.sm_count, card.sm_count // 2) if paired and card.sm_count else (card.sm_count,)
+    return sm_count in (None, own) or (paired and sm_count == own // 2) or (sm_count == 1 and own > 2)
 
 
-def versions(model: str) -> list[Card]:
-    return [card for card in listed_cards().values() if card.model == model]
+def _only_fit(name: str, device: Device) -> Card | None:
+    """The card behind a name that many share, if the device's other facts leave exactly one."""
+    family = _in_family(names.key(names.gpu_name(name)))
+    if not family and names.has_model_number(name):
+        return None
+    by_id = _with_pci_id(device.pci_id or names.intel_pci_id(name))
+    if not by_id and (device.sm_count or 1) == 1:
+        return None
+    candidates = by_id or family or _in_family(names.key(device.chip or ""))
+    fitting = [card for card in candidates if _same_chip(card, device) and _same_memory(card, device)]
+    if len({card.model for card in fitting}) != 1:
+        return None
+    return _best_version(fitting, device)
 
 
 def _version(named: Card, device: Device) -> Card:
     """The listed version that the device's facts fit, or else a variant of its own."""
-    candidates = versions(named.model) if named.slug == named.model else [named]
-    # clvk reports one compute unit for every card.
-    counted = device.sm_count is not None and not (device.sm_count == 1 and (named.sm_count or 0) > 2)
-    if counted:
-        candidates = [card for card in candidates if device.sm_count in _own_counts(card)]
-    if not candidates:
-        return _unlisted(named.name, named.model, device, _variant_specs(named, device))
-    card = min(candidates, key=lambda card: _misfit(card, device))
-    memory = _reported_specs(device).memory_gb
-    if memory and _memory_contradicts_name(card, memory):
-        name = _MEMORY_IN_NAME.sub(f"{math.ceil(memory)} GB", card.name)
-        return _unlisted(name, card.model, device, _variant_specs(card, device))
+    candidates = _narrowed(versions(named.model) if named.slug == named.model else [named], device)
+    fitting = [card for card in candidates if _same_chip(card, device)]
+    if not fitting:
+        return unlisted.variant(candidates[0], candidates[0].name, device)
+    card = _best_version(fitting, device)
+    memory_gb = unlisted.reported_memory_gb(device)
+    if memory_gb and _MEMORY_IN_NAME.search(card.name) and not _same_memory(card, device):
+        return unlisted.variant(card, _MEMORY_IN_NAME.sub(f"{math.ceil(memory_gb)} GB", card.name), device)
+    if _is_low_power(card, device):
+        return unlisted.variant(card, f"{card.name} low-power", device)
     return card
 
 
-def _misfit(card: Card, device: Device) -> tuple[bool, bool]:
-    other_chip = device.compute_capability not in (None, card.specs.compute_capability)
-    reported, listed = device.memory_bandwidth, card.specs.bandwidth_gb_s
-    other_memory = bool(reported and listed and not math.isclose(reported, listed * 1e9, rel_tol=0.4))
-    return other_chip, other_memory
+def _narrowed(candidates: Sequence[Card], device: Device) -> Sequence[Card]:
+    """The versions that a known PCI id allows, or else the laptop's if its power limit or clock says so."""
+    if by_id := [card for card in candidates if card in _with_pci_id(device.pci_id)]:
+        return by_id + [card for card in candidates if not listings()[card.slug].pci_ids]
+    laptops = [card for card in candidates if card.specs.laptop and _same_chip(card, device)]
+    return laptops if laptops and _is_laptop(laptops[0], candidates[0], device) else candidates
 
 
-def _memory_contradicts_name(card: Card, memory_gb: float) -> bool:
-    fitted = card.specs.memory_gb or memory_gb
-    agrees = math.isclose(memory_gb, fitted, rel_tol=_MEMORY_TOLERANCE)
-    return bool(_MEMORY_IN_NAME.search(card.name)) and not agrees
-
-
-def _unlisted(name: str, model: str, device: Device, specs: Specs) -> Card:
-    slug, count = names.slugify(name), device.sm_count
-    if count:
-        slug, name = f"{slug}-{count}sm", f"{name} ({count} SM{'s' * (count > 1)})"
-    return Card(slug=slug, name=name, model=model, sm_count=count, specs=specs)
-
-
-def _slice(whole: Card | None, name: str, profile: str, device: Device) -> Card:
-    specs = _variant_specs(whole, device) if whole else _reported_specs(device)
-    # A slice's report may give the whole card's power and bandwidth.
-    specs = specs.model_copy(update={"watts": None, "bandwidth_gb_s": None})
-    name, model = (whole.name, whole.model) if whole else (name, names.slugify(name))
-    return _unlisted(f"{name} MIG {profile}", model, device, specs)
-
-
-def _cpu(device: Device) -> Card:
-    name, cores = names.cpu_name(device.name), device.sm_count
-    model = names.slugify(name)
-    suffix = f"{cores} core{'s' * (cores > 1)}" if cores else "CPU"
-    return Card(
-        slug=f"{model}-{names.slugify(suffix)}",
-        name=f"{name} ({suffix})",
-        kind="cpu",
-        model=model,
-        sm_count=cores,
-        specs=Specs(vendor=device.vendor),
+def _is_laptop(laptop: Card, desktop: Card, device: Device) -> bool:
+    limit = device.default_power_limit_watts
+    if limit and _watts_short(laptop, limit) < _watts_short(desktop, limit):
+        return True
+    # A desktop card leaves the factory at its listed boost clock or above.
+    return device.clock_mhz == laptop.specs.clock_mhz and (device.clock_mhz or 0) < (
+        desktop.specs.clock_mhz or 0
     )
 
 
-def _variant_specs(listed: Card, device: Device) -> Specs:
-    """A variant has its namesake's kind of SM. Its memory, power and price are its own."""
-    inherited = listed.specs.model_dump(
-        exclude={"year", "memory_gb", "bandwidth_gb_s", "watts", "launch_price", "note", "chip"}
-    )
-    reported = _reported_specs(device).model_dump(exclude_none=True, exclude={"sources", "vendor"})
-    same_chip = device.compute_capability in (None, listed.specs.compute_capability)
-    arithmetic = {name: value for name, value in inherited.items() if name.endswith("_per_clock")}
-    return Specs.model_validate(inherited | reported | arithmetic if same_chip else reported)
+def _watts_short(card: Card, limit: float) -> float:
+    return max(0, _DESKTOP_POWER_SHARE * (card.specs.watts or 0) - limit)
 
 
-def _reported_specs(device: Device) -> Specs:
-    arithmetic = dict(nvidia_arithmetic().get(device.compute_capability or "", {}))
-    consumer = "geforce" in device.name.lower() and "titan" not in device.name.lower()
-    if consumer and "fp64_geforce_per_clock" in arithmetic:
-        arithmetic["fp64_per_clock"] = arithmetic["fp64_geforce_per_clock"]
-    reported = {
-        "vendor": device.vendor,
-        "chip": device.chip,
-        "compute_capability": device.compute_capability,
-        "clock_mhz": _at_least(1, device.clock_mhz),
-        "memory_gb": _at_least(0.01, round((device.memory_bytes or 0) / 2**30, 2)),
-        "bandwidth_gb_s": _at_least(0.1, (device.memory_bandwidth or 0) / 1e9),
-        "watts": _at_least(1, device.default_power_limit_watts),
-    }
-    return Specs.model_validate(arithmetic | reported)
+def _is_low_power(card: Card, device: Device) -> bool:
+    """As a laptop part is, when the catalogue lists only the desktop card of its name."""
+    rated, limit = card.specs.watts or 0, device.default_power_limit_watts
+    has_namesakes = card.specs.vendor == "NVIDIA" and not card.specs.laptop and rated >= _SMALL_CARD_WATTS
+    return bool(has_namesakes and limit and limit < _LOW_POWER_SHARE * rated)
 
 
-def _at_least(floor: float, reading: float | None) -> float | None:
-    """Drivers say 0 for what they do not know."""
-    return reading if reading and reading >= floor else None
+def _same_chip(card: Card, device: Device) -> bool:
+    capabilities = {device.compute_capability, card.specs.compute_capability} - {None}
+    return fits_count(card, device.sm_count) and len(capabilities) <= 1
+
+
+def _same_memory(card: Card, device: Device) -> bool:
+    reported, fitted = unlisted.reported_memory_gb(device), card.specs.memory_gb
+    return not (reported and fitted) or math.isclose(reported, fitted, rel_tol=_MEMORY_TOLERANCE)
+
+
+def _best_version(cards: Sequence[Card], device: Device) -> Card:
+    """By memory size, and then by the nearest bandwidth. The first wins a tie."""
+    # Most cards come in several sizes, so a size counts only where it is what a version is named for.
+    sized = [card for card in cards if _MEMORY_IN_NAME.search(card.name)]
+    if unlisted.reported_memory_gb(device):
+        of_its_size = [card for card in sized if _same_memory(card, device)]
+        cards = of_its_size or [card for card in cards if card not in sized] or cards
+    reported = device.memory_bandwidth
+    if not reported:
+        return cards[0]
+    return min(cards, key=lambda card: abs((card.specs.bandwidth_gb_s or 0) * 1e9 - reported))

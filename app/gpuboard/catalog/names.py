@@ -5,12 +5,20 @@ import re
 
 _MARKS = re.compile(r"\((?:R|TM|C)\)|[®™\x00]", re.IGNORECASE)
 # Mesa appends "(radeonsi, renoir, LLVM 18.1.8, DRM 3.54, 6.6.62)", which changes with each upgrade.
-_MESA = re.compile(r"\((?:radeonsi, )?([^(),]*)[^()]*\b(?:LLVM|DRM|ACO)\b[^()]*\)")
-_PCI_ID = re.compile(r"\[0x[0-9a-f]{4}\]", re.IGNORECASE)
+_MESA = re.compile(r"\((?:radeonsi, )?(?:(?!ACO\b)(\w+)(?:,| /) )?[^()]*\b(?:LLVM|DRM|ACO)\b[^()]*\)")
+# Added by a virtual machine, macOS, Vulkan and AMD's runtime ("gfx908:sramecc+:xnack-").
+_SUFFIXES = re.compile(r" (?:VF|Compute Engine|\(RADV [^()]*\))$|[:+](?:sram-?ecc|xnack)[+-]?")
+_PCI_ID = re.compile(r"\[0x([0-9a-f]{4})\]", re.IGNORECASE)
+_CODE = re.compile(r"\b(?:gfx[0-9a-f]+|Device [0-9a-f]{4})\b")
+_VENDORS = {
+    "NVIDIA": re.compile(r"\b(?:nvidia|geforce|tesla)\b", re.IGNORECASE),
+    "AMD": re.compile(r"\b(?:amd|ati|radeon|instinct)\b", re.IGNORECASE),
+    "Intel": re.compile(r"\bintel\b", re.IGNORECASE),
+}
 _MIG = re.compile(r"\bMIG (\S+)$")
 _CPU_FILLER = re.compile(r"@.*|\b\d+-Core\b|\b(?:CPU|Processor)\b", re.IGNORECASE)
 _BRANDS = re.compile(r"\b(?:nvidia|amd|ati|intel|geforce|tesla|radeon|instinct|series|graphics)\b")
-_VERSION = re.compile(r"\b(?:sxm\d?|pcie|nvl|\d+ ?gb)\b", re.IGNORECASE)
+_VERSION = re.compile(r"\b(?:sxm\d?|pcie|nvl|laptop|\d+ ?gb)\b", re.IGNORECASE)
 _PLAIN = re.compile(r"[\w .,:/()\[\]-]*", re.ASCII)
 _LONGEST_SLUG = 80
 
@@ -19,15 +27,35 @@ def clean(name: str) -> str:
     return " ".join(_MARKS.sub(" ", name).split())
 
 
-def gpu_name(reported: str, chip: str | None = None) -> str:
-    """The name without what differs between drivers. One with no model number keeps its chip."""
+def gpu_name(reported: str, chip: str | None = None, pci_id: str | None = None) -> str:
+    """The name without what differs between drivers. One with no model number gains its chip or PCI id."""
     name = re.sub(r"^(NVIDIA |AMD (?=Radeon|Instinct))", "", clean(reported), flags=re.IGNORECASE)
     if mesa := _MESA.search(name):
-        name, chip = name.replace(mesa[0], ""), chip or mesa[1]
+        name, chip = name.replace(mesa[0], "").removeprefix("AMD "), chip or mesa[1]
+    name = _SUFFIXES.sub("", clean(name))
     bare = clean(_PCI_ID.sub("", name))
     if re.search(r"\d", bare):
         return bare
-    return clean(f"{name} {chip or ''}") or "Unnamed GPU"
+    if chip:
+        name = name if key(chip) == key(name) else f"{name} {chip}"
+    elif pci_id and name == bare:
+        name = f"{name} [0x{pci_id.partition(':')[2]}]"
+    return clean(name) or "Unnamed GPU"
+
+
+def has_model_number(reported: str) -> bool:
+    """False for "Graphics Device", "Tahiti" and "gfx908", each of which many cards report."""
+    return bool(re.search(r"\d", _CODE.sub("", _PCI_ID.sub("", gpu_name(_MESA.sub("", reported))))))
+
+
+def intel_pci_id(reported: str) -> str | None:
+    """Intel's driver puts it in the name: "Intel(R) Graphics [0x56a0]"."""
+    found = _PCI_ID.search(reported)
+    return f"8086:{found[1].lower()}" if found and vendor(reported) == "Intel" else None
+
+
+def vendor(name: str) -> str | None:
+    return next((vendor for vendor, brands in _VENDORS.items() if brands.search(name)), None)
 
 
 def cpu_name(reported: str) -> str:

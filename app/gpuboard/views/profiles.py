@@ -57,9 +57,8 @@ class Profile:
         self.rates: dict[Task, dict[ShownOrigin, list[Rate]]] = {}
         for series, figure in record.figures.items() if record else ():
             self._add(Task.of(series), Rate.timed(series, figure))
-        for published in catalog.published_figures():
-            if published.card.slug == card.slug:
-                self._add(Task(published.workload, published.precision), Rate.published(published))
+        for published in catalog.published_by_card().get(card.slug, ()):
+            self._add(Task(published.workload, published.precision), Rate.published(published))
 
     def _add(self, task: Task, rate: Rate) -> None:
         self.rates.setdefault(task, {}).setdefault(rate.origin, []).append(rate)
@@ -135,7 +134,7 @@ class Profile:
         """Why the task has no figure: what a device that tried it last said, if any has."""
         if task in self._first_gaps:
             return self._first_gaps[task].text
-        lacks_hardware = self.card.specs.per_clock(task.precision) == 0
+        lacks_hardware = self.card.specs.has_hardware(task.precision) is False
         return f"no {task.precision} hardware" if lacks_hardware else "not measured"
 
     @cached_property

@@ -4,19 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuagent.report import Device, Result
+from gpuagent.report import Device
 from gpuboard import catalog
-from tests.support.runs import make_result
-
-GIB = 2**30
-
-
-def gpu(name, sm_count=None, **facts):
-    return Device(id="a-device", kind="gpu", name=name, sm_count=sm_count, **facts)
-
-
-def impossible(device, **result):
-    return catalog.is_impossible(device, Result(**make_result(**result)))
+from gpuboard.catalog.tables import listings
+from tests.catalog.devices import GIB, gpu
 
 
 @pytest.mark.parametrize(
@@ -47,6 +38,27 @@ def impossible(device, **result):
             "radeon-rx-6800-xt",
         ),
         (gpu("AMD Instinct MI250X", 110), "radeon-instinct-mi250x"),
+        (gpu("AMD Instinct MI300X VF", 304), "radeon-instinct-mi300x"),
+        (gpu("gfx908", 120, chip="gfx908"), "radeon-instinct-mi100"),
+        (gpu("gfx908:sramecc+:xnack-", 120), "radeon-instinct-mi100"),
+        (gpu("AMD Radeon Graphics", 304, chip="gfx942", memory_bytes=192 * GIB), "radeon-instinct-mi300x"),
+        (gpu("gfx1100", 48, memory_bytes=24 * GIB), "radeon-rx-7900-xtx"),
+        (gpu("AMD Instinct MI250X/MI250", 104), "radeon-instinct-mi250"),
+        (gpu("AMD Radeon HD - FirePro D700 Compute Engine", 32), "firepro-d700"),
+        (gpu("Apple M1 Pro", 14), "apple-m1-pro-14sm"),
+        (gpu("NVIDIA B200", 148), "b200"),
+        (gpu("GeForce GT 730", 2, compute_capability="2.1"), "geforce-gt-730-fermi"),
+        (gpu("GeForce GT 730", 2, compute_capability="3.5"), "geforce-gt-730"),
+        (gpu("GeForce RTX 2060", 30, default_power_limit_watts=80), "geforce-rtx-2060-laptop"),
+        (gpu("GeForce RTX 2060", 30, default_power_limit_watts=190), "geforce-rtx-2060"),
+        (gpu("GeForce GTX 1660 Ti", 24, default_power_limit_watts=80), "geforce-gtx-1660-ti-laptop"),
+        (gpu("GeForce RTX 2060", 30, clock_mhz=1200), "geforce-rtx-2060-laptop"),
+        (gpu("GeForce RTX 2060", 30, clock_mhz=1200, pci_id="10de:1f08"), "geforce-rtx-2060"),
+        (gpu("GeForce GTX 1050 Ti", 6, default_power_limit_watts=52.5), "geforce-gtx-1050-ti"),
+        (gpu("GeForce GTX 750 Ti", 5, default_power_limit_watts=38.5), "geforce-gtx-750-ti"),
+        (gpu("GeForce RTX 3060", 28, memory_bytes=7.8 * GIB), "geforce-rtx-3060-8-gb"),
+        (gpu("GeForce RTX 4060 Ti", 34, memory_bytes=15.6 * GIB), "geforce-rtx-4060-ti-16-gb"),
+        (gpu("GeForce RTX 4060 Ti", 34, memory_bytes=7.6 * GIB), "geforce-rtx-4060-ti"),
         (gpu("Intel(R) Graphics [0x56a0]", 512), "arc-a770"),
         (gpu("Intel(R) Arc(TM) A770 Graphics", 512), "arc-a770"),
     ],
@@ -82,6 +94,18 @@ def test_different_cards_are_never_merged():
         gpu("AMD Radeon Graphics", 8, chip="gfx1103"),
         gpu("Intel(R) UHD Graphics [0x9bca]", 24),
         gpu("Intel(R) UHD Graphics [0x9a78]", 24),
+        gpu("GeForce GT 740M", 2, compute_capability="3.0"),
+        gpu("GeForce GT 740M", 2, compute_capability="3.5"),
+        gpu("GeForce GTX 650", 2, compute_capability="2.1"),
+        gpu("GeForce GTX 650", 2, compute_capability="3.5"),
+        gpu("Graphics Device", 20, compute_capability="6.1"),
+        gpu("Graphics Device", 20, compute_capability="8.6"),
+        gpu("GeForce RTX 2070 SUPER", 40, default_power_limit_watts=215),
+        gpu("GeForce RTX 2070 SUPER", 40, default_power_limit_watts=115),
+        gpu("GeForce 840M", 3),
+        gpu("AMD Radeon 840M Graphics", 3),
+        gpu("gfx90a", 104),
+        gpu("AMD Instinct MI210", 104),
         gpu("显卡", 4),
         gpu("顯示卡", 4),
         gpu("Apple M1"),
@@ -92,7 +116,10 @@ def test_different_cards_are_never_merged():
 
 def test_an_upgrade_of_mesa_or_the_driver_keeps_an_unlisted_card():
     for before, after in [
-        ("Quadro RTX 5000", "NVIDIA Quadro RTX 5000"),
+        ("Quadro X1", "NVIDIA Quadro X1"),
+        ("AMD HAWAII (DRM 2.42.0, LLVM 3.8.0)", "Hawaii"),
+        ("gfx906+sram-ecc", "gfx906:sramecc+:xnack-"),
+        ("AMD Radeon Pro 460 Compute Engine", "Radeon Pro 460"),
         (
             "AMD Radeon Graphics (renoir, LLVM 15.0.7, DRM 3.49)",
             "AMD Radeon Graphics (radeonsi, renoir, ACO, DRM 3.61)",
@@ -133,95 +160,55 @@ def test_any_name_gives_a_slug_fit_for_an_address(name, sm_count):
     assert re.fullmatch(r"[a-z0-9][a-z0-9-]{0,119}", catalog.identify(gpu(name, sm_count)).slug)
 
 
-@pytest.mark.parametrize(
-    ("slug", "fp32", "fp64"),
-    [
-        ("geforce-gt-720", 306e9, 12.75e9),
-        ("geforce-gtx-580", 1581e9, 197.6e9),
-        ("geforce-gtx-960m", 1505e9, 47.04e9),
-        ("h100-sxm5-80-gb", 66.9e12, 66.9e12),
-    ],
-)
-def test_the_gemm_ceiling_is_the_arithmetic_peak_with_fp64_tensor_cores(slug, fp32, fp64):
-    ceilings = [catalog.ceiling(catalog.listed_cards()[slug], "gemm", p, 2048) for p in ("fp32", "fp64")]
-    assert ceilings == pytest.approx([fp32, fp64], rel=1e-3)
+def test_a_name_that_versions_share_says_which_was_chosen():
+    card = catalog.CardFinder().find("GT 720")
+    note = catalog.version_note("GT 720", card)
+    assert all(fact in note for fact in ("1 SM", "14.4 GB/s", "geforce-gt-720-gddr5", "geforce-gt-720-2sm"))
+    for exact in ("geforce-gt-720", "GT 720 GDDR5", "GTX 580"):
+        assert catalog.version_note(exact, catalog.CardFinder().find(exact)) is None
 
 
-def test_the_fft_ceiling_is_the_lower_of_memory_and_arithmetic():
+def test_a_card_known_only_by_name_joins_the_one_card_that_reports_that_name():
+    imported = catalog.CardFinder().find("gtx 1234")
+    small, large = (catalog.identify(gpu("NVIDIA GeForce GTX 1234", count)) for count in (4, 8))
+    assert catalog.fuller_cards([imported, small]) == {imported.slug: small}
+    assert catalog.CardFinder([imported, small]).find("GTX 1234") == small
+    assert catalog.fuller_cards([imported, small, large]) == {}
+    assert catalog.fuller_cards([imported, catalog.identify(gpu("GTX 1234 MIG 1g.5gb", 2))]) == {}
+
+
+def full_report(card, name):
+    specs = card.specs
+    return gpu(
+        name,
+        card.sm_count,
+        clock_mhz=specs.clock_mhz,
+        compute_capability=specs.compute_capability,
+        memory_bytes=specs.memory_gb and specs.memory_gb * GIB * 0.97,
+        memory_bandwidth=specs.bandwidth_gb_s and specs.bandwidth_gb_s * 1e9,
+        default_power_limit_watts=specs.watts,
+    )
+
+
+def test_a_card_has_one_slug_with_and_without_its_pci_id_unless_only_the_id_tells():
     cards = catalog.listed_cards()
-    assert catalog.ceiling(cards["geforce-gt-720"], "fft", "fp32", 2048) == pytest.approx(
-        5 * 22 / 16 * 14.4e9
+    undecided = set()
+    for slug, listing in listings().items():
+        device = full_report(listing.card, cards[listing.card.model].name)
+        for pci_id in listing.pci_ids:
+            assert catalog.identify(device.model_copy(update={"pci_id": pci_id})).slug == slug, pci_id
+        if catalog.identify(device).slug != slug:
+            undecided.add(slug)
+    assert undecided == {"geforce-gtx-965m-gm206", "geforce-gtx-1050-laptop", "geforce-gtx-1050-ti-laptop"}
+
+
+def test_the_pci_id_names_a_card_whose_driver_does_not():
+    assert catalog.identify(gpu("Graphics Device", 20, pci_id="10de:1b80")).slug == "geforce-gtx-1080"
+    assert catalog.identify(gpu("gfx90a", 104, pci_id="1002:740f")).slug == "radeon-instinct-mi210"
+    older, newer = (
+        gpu("Intel(R) UHD Graphics [0x9bca]", 24),
+        gpu("Intel(R) UHD Graphics", 24, pci_id="8086:9bca"),
     )
-    assert catalog.ceiling(cards["geforce-gt-720"], "fft", "fp64", 2048) == pytest.approx(12.75e9, rel=1e-3)
-    assert catalog.ceiling(cards["arc-a770"], "fft", "fp64", 2048) is None
-    assert catalog.ceiling(cards["geforce-gt-720"], "pi", "fp32", 2**20) is None
-
-
-def test_an_unlisted_card_has_a_ceiling_from_its_report():
-    card = catalog.identify(gpu("GeForce GT 730", 2, compute_capability="3.5", clock_mhz=900))
-    assert not card.listed
-    assert catalog.peak(card, "fp32") == 2 * 384 * 900e6
-    assert catalog.peak(card, "fp64") == 2 * 16 * 900e6
-    assert (
-        catalog.peak(
-            catalog.identify(gpu("GeForce GT 730", 2, compute_capability="3.5", clock_mhz=0)), "fp32"
-        )
-        is None
-    )
-
-
-@pytest.mark.parametrize(
-    ("device", "result"),
-    [
-        pytest.param(gpu("GeForce GTX 980 Ti", 22), {"rate": 8e12}, id="boosted"),
-        pytest.param(gpu("GeForce GTX 580", 16, clock_mhz=1900), {"rate": 2.5e12}, id="overclocked"),
-        pytest.param(gpu("NVIDIA H100 80GB HBM3", 132), {"precision": "fp64", "rate": 62e12}, id="tensor"),
-        pytest.param(gpu("GeForce GT 720", 1), {"workload": "copy", "size": 8192, "rate": 35e9}, id="gddr5"),
-        pytest.param(gpu("GeForce GT 720"), {"rate": 600e9}, id="two-sms-unreported"),
-        pytest.param(gpu("GeForce RTX 4090", 128), {"workload": "copy", "rate": 4e12}, id="cached"),
-        pytest.param(gpu("NVIDIA GeForce RTX 5060", 1), {"rate": 14e12}, id="clvk"),
-        pytest.param(
-            gpu("GeForce RTX 5070", 1, compute_capability="12.0", clock_mhz=2500),
-            {"rate": 2e13},
-            id="clvk-unlisted",
-        ),
-        pytest.param(
-            gpu("Quadro X1", 8, compute_capability="6.1", clock_mhz=300), {"rate": 2e12}, id="idle-clock"
-        ),
-        pytest.param(gpu("Unheard Of", 1), {"rate": 1e15}, id="no-ceiling"),
-    ],
-)
-def test_a_result_that_could_be_true_is_possible(device, result):
-    assert not impossible(device, **result)
-
-
-@pytest.mark.parametrize(
-    ("device", "result"),
-    [
-        pytest.param(gpu("GeForce GT 720", 1), {"rate": 700e9}, id="another-sm-count"),
-        pytest.param(gpu("GeForce GTX 960M", 5), {"precision": "fp64", "rate": 1e12}, id="fp32-as-fp64"),
-        pytest.param(gpu("NVIDIA H100 80GB HBM3", 132), {"rate": 350e12}, id="tf32"),
-        pytest.param(gpu("GeForce GT 720", 1), {"workload": "heat", "size": 8192, "rate": 1e11}, id="memory"),
-        pytest.param(gpu("A100 80GB PCIe MIG 1g.10gb", 14), {"rate": 18e12}, id="slice"),
-        pytest.param(
-            gpu("Quadro X1", 8, compute_capability="6.1", clock_mhz=1500), {"rate": 3e13}, id="unlisted"
-        ),
-    ],
-)
-def test_a_result_well_above_the_ceiling_is_impossible(device, result):
-    assert impossible(device, **result)
-
-
-def test_no_published_figure_passes_its_cards_ceiling():
-    for figure in catalog.published_figures():
-        ceiling = catalog.ceiling(figure.card, figure.workload, figure.precision, figure.size or 2048)
-        assert figure.rate < 1.1 * (ceiling or figure.rate), figure
-        assert bool(figure.other_definition) == (figure.tool == "SHOC" and figure.workload == "fft")
-
-
-@pytest.mark.parametrize("workload", ["gemm", "fft", "copy"])
-def test_an_unknown_precision_is_never_judged_as_another(workload):
-    device = gpu("GeForce GTX 960M", 5)
-    result = Result(**make_result(workload=workload, rate=1e15)).model_copy(update={"precision": "fp4"})
-    assert catalog.ceiling(catalog.identify(device), workload, "fp4", 2048) is None
-    assert not catalog.is_impossible(device, result)
+    assert catalog.identify(older) == catalog.identify(newer)
+    # Two products may share an id.
+    assert catalog.identify(gpu("Quadro X1", 20, pci_id="10de:1b80")).slug == "quadro-x1-20sm"
