@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from gpuboard import text
+from gpuboard import catalog, text
+from gpuboard.store import admin
 from gpuboard.store.archive import export_lines, load_export
 from tests.findings.labs import NOW, acknowledge, daily, found, only, twins
 from tests.support.runs import make_result
@@ -135,3 +136,15 @@ def test_hourly_runs_give_the_hour_and_the_upgrade_of_a_step(service, before, af
 def test_of_two_upgrades_in_a_row_the_one_that_cost_is_named(service, between, blamed):
     runs = daily("a", [1] * 6 + [between] + [0.8] * 5, driver=["1"] * 6 + ["2"] + ["3"] * 5)
     assert f"from {blamed}" in only(found(service, runs), "change")["summary"]
+
+
+def test_an_episode_outlasts_a_rebuild_in_which_its_card_gets_another_slug(service, monkeypatch):
+    before = only(found(service, daily("a", [WRONG], name="Acme 9")), "wrong_answer")
+    given = acknowledge(service, before, note="RMA")["acknowledged"]
+    listed = catalog.listed_cards()["geforce-gtx-580"]
+    with service.app.state.watcher._working:  # A real catalogue changes only while the server is stopped.
+        monkeypatch.setattr(catalog, "identify", lambda _: listed)
+        admin.rebuild_all(service.store)
+    after = only(found(service, acknowledged=True), "wrong_answer")
+    assert (after["cards"], after["acknowledged"]) == ([listed.slug], given)
+    assert record(service, "a") == [("acknowledged", ["opened", "acknowledged"])]

@@ -111,3 +111,10 @@ def test_a_test_message_says_which_address_failed_and_shows_no_secret(hook):
     assert (done.returncode, hook.messages.get_nowait()["title"]) == (1, "gpuboard: a test")
     assert "Could not send to address 1 (json)" in done.stderr
     assert SECRET not in done.stderr
+
+
+def test_a_message_waits_for_the_end_of_a_bulk_load(service, told, monkeypatch):
+    monkeypatch.setattr(notifying, "LULL", timedelta(minutes=5))
+    service.post(*daily("a", [WRONG], until=30))
+    assert told(60) == []
+    assert len(told(310)) == 1

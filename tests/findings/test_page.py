@@ -72,3 +72,28 @@ def test_a_silent_machines_chart_reaches_the_present(service):
     layout = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])["figure"]["layout"]
     assert layout["annotations"][-1]["text"] == "now"
     assert layout["annotations"][-1]["x"] < layout["xaxis"]["range"][1]
+
+
+def test_a_stale_page_silences_nothing_and_links_lead_to_pages(server, open_page):
+    wrong = [make_result(), make_result("fft", status="wrong")]
+    runs = daily("a", [wrong] * 2)
+    upgraded = [daily(f"m{n}", [1] * 5 + [0.9] * 3, driver=["1"] * 5 + ["2"] * 3) for n in range(14)]
+    found(server, runs[:1], *upgraded)
+    page = open_page(server, f"/sign-in?token={server.token('admin', 'boss')}")
+    page.goto(f"{server.url}/findings")
+    server.post(runs[1])
+    page.get_by_label("Note").first.fill("Reseated")
+    page.get_by_role("button", name="Acknowledge").first.click()
+    expect(page.get_by_role("alert")).to_contain_text("stays open")
+    expect(page.get_by_role("link", name="The run")).to_have_attribute(
+        "href", f"/runs/{runs[1]['id']}?result=1"
+    )
+    page.get_by_role("button", name="Acknowledge").click()
+
+    page.get_by_role("link", name="2 more").click()
+    expect(page.locator(".finding [href^='/machines/']")).to_have_count(14)
+    page.goto(f"{server.url}/machines/id-a")
+    expect(page.locator("#repairs")).to_contain_text("noted by boss: Reseated")
+    page.locator("#repairs").get_by_role("link").click()
+    page.get_by_role("button", name="Reopen").click()
+    expect(page.locator(".finding")).to_contain_text("Reopened by boss")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,8 +46,11 @@ def _upgrades(rates: RateHistory, shift: Shift) -> tuple[Upgrade, ...]:
     nearby = (first, second) if shift.size < 0 else (max(last - 1, 0), last)
     # With two upgrades in a row, the step belongs to the one at which most of it happened.
     halfway = (shift.before.mean + shift.after.mean) / 2
-    arrived = next((row for row in shift.after.rows if (shift.values[row] - halfway) * shift.size > 0), first)
-    left = max(row for row in (last, *shift.after.rows) if row < arrived)
+    later = [row for row in range(last + 1, len(shift.values)) if not np.isnan(shift.values[row])]
+    crossings = (
+        pair for pair in pairwise([last, *later]) if (shift.values[pair[1]] - halfway) * shift.size > 0
+    )
+    left, arrived = next(crossings, (last, first))
     exact = causes.upgrades(versions(left), versions(arrived))
     return (
         exact or causes.upgrades(versions(last), versions(first)) or causes.upgrades(*map(versions, nearby))
