@@ -38,7 +38,8 @@ def test_every_example_works(any_service):
                 given[parameter["in"]][parameter["name"]] = parameter["example"]
         if "finding_id" in given["path"]:  # Only the lab can give one.
             service.client.post("/api/v1/runs", json=failed)
-            given["path"]["finding_id"] = service.get("/findings")["items"][0]["id"]
+            shown = service.get("/findings")["items"] or service.get("/findings", acknowledged=True)["items"]
+            given["path"]["finding_id"] = shown[0]["id"]
         example = next(iter(operation.get("requestBody", {}).get("content", {}).values()), {}).get("example")
         body = {"content": example} if isinstance(example, str) else {"json": example}
         response = service.client.request(method, path.format(**given["path"]), params=given["query"], **body)
