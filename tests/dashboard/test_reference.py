@@ -18,7 +18,7 @@ def test_reference_runs_are_of_listed_cards_and_under_their_ceilings():
 
 def test_reference_runs_are_labelled_and_are_not_the_labs_machines(service):
     view = service.get(f"/cards/{H100}")
-    assert {row["figure"]["origin"] for row in view["figures"] if row["figure"]} == {"reference"}
+    assert {row["figure"]["origin"] for row in view["figures"] if row["figure"]} == {"reference", "published"}
     assert (view["card"]["devices"], service.get("/fleet")["items"]) == (0, [])
     assert "origin reference" in service.client.get(f"/runs/{view['devices'][0]['last_run']}").text
 

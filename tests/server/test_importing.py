@@ -60,7 +60,7 @@ REFUSED = [
         f"Title\n{HEADER}\n{ROW.replace('gemm', 'gemmm')}",
         "Line 4, column workload: 'gemmm' is not a workload",
     ),
-    (HEADER + ROW.replace("GTX 580", "NVIDIA H100"), "write h100-pcie-80-gb or h100-sxm5-80-gb"),
+    (HEADER + ROW.replace("GTX 580", "NVIDIA H100"), "write h100-pcie-80-gb, h100-sxm5-80-gb or h100-nvl"),
     (HEADER + ROW.replace("GTX 580", "A100 80GB"), "write a100-pcie-80-gb or a100-sxm4-80-gb"),
     (HEADER + ROW.replace("gemm", "xyz"), "is not a workload; write gemm, fft, pi,"),
     (HEADER + ROW.replace("fp32", "fp13"), "Line 2, column precision"),
@@ -144,7 +144,9 @@ def test_a_bad_or_ambiguous_file_names_the_cause(understand, text, message):
     assert message in refusal.value.message
 
 
-@pytest.mark.parametrize(("name", "slug"), [("H100 NVL", "h100-nvl"), ("GTX 1060 3 GB", "gtx-1060-3-gb")])
+@pytest.mark.parametrize(
+    ("name", "slug"), [("H100 SXM5 96 GB", "h100-sxm5-96-gb"), ("GTX 1060 2 GB", "gtx-1060-2-gb")]
+)
 def test_a_version_that_the_catalogue_lacks_is_a_new_card(understand, name, slug):
     assert understand((HEADER + ROW.replace("GTX 580", name)).encode())[0]["card"] == slug
 

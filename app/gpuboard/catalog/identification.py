@@ -35,6 +35,15 @@ def identify(device: Device) -> Card:
     return _only_fit(reported, device) or unlisted.gpu(device)
 
 
+def could_be(device: Device, slug: str) -> bool:
+    """Whether a device that reports no PCI id would be this card if it did."""
+    if device.pci_id:
+        return False
+    in_slug = [f"ffff:{product}" for product in re.findall(r"-0x([0-9a-f]{4})\b", slug)]
+    pci_ids = listings()[slug].pci_ids if slug in listings() else in_slug
+    return any(identify(device.model_copy(update={"pci_id": one})).slug == slug for one in pci_ids)
+
+
 def card_named(name: str) -> Card | None:
     """The listed card of this name, in its usual version. A Radeon 840M is not a GeForce 840M."""
     cards = _spelled(names.key(names.gpu_name(name)))

@@ -27,9 +27,13 @@ def clean(name: str) -> str:
     return " ".join(_MARKS.sub(" ", name).split())
 
 
+def without_maker(reported: str) -> str:
+    return re.sub(r"^(NVIDIA |AMD (?=Radeon|Instinct))", "", clean(reported), flags=re.IGNORECASE)
+
+
 def gpu_name(reported: str, chip: str | None = None, pci_id: str | None = None) -> str:
     """The name without what differs between drivers. One with no model number gains its chip or PCI id."""
-    name = re.sub(r"^(NVIDIA |AMD (?=Radeon|Instinct))", "", clean(reported), flags=re.IGNORECASE)
+    name = without_maker(reported)
     if mesa := _MESA.search(name):
         name, chip = name.replace(mesa[0], "").removeprefix("AMD "), chip or mesa[1]
     name = _SUFFIXES.sub("", clean(name))

@@ -47,6 +47,7 @@ class DraftRun:
     machine: report.Machine
     device: report.Device
     results: list[DraftResult]
+    version_note: str | None
 
     def run(self, run_id: UUID, results: list[report.Result]) -> report.Run:
         started_at = self.date or datetime.now(UTC)
@@ -101,7 +102,8 @@ def draft_runs(timings: list[ImportedTiming], lab: Lab) -> list[DraftRun]:
             device = _device(card, _device_id(key.slug, key.machine, lab, known_ids), lab)
         machine = report.Machine(id=_id(key.machine or ""), name=key.machine or "imported")
         results = [_draft_result(samples, device, card) for samples in cases.values()]
-        drafts.append(DraftRun(card, key.machine, key.date, machine, device, results))
+        note = None if first.device else catalog.version_note(first.card, card)
+        drafts.append(DraftRun(card, key.machine, key.date, machine, device, results, note))
     return drafts
 
 

@@ -42,6 +42,7 @@ class ImportReceipt:
     runs: list[UUID]
     retracted_runs: list[UUID]
     unknown_cards: list[str]
+    chosen_versions: list[str]
     ignored_columns: list[str]
     skipped: list[SkippedRow]
     items: list[ImportedResult]
@@ -85,7 +86,8 @@ def receipt_notes(receipt: ImportReceipt) -> list[str]:
         ],
         "Runs that a corrected copy replaces": list(map(str, receipt.retracted_runs)),
     }
-    return [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
+    notes = [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
+    return receipt.chosen_versions + notes
 
 
 def _place(sheet: str | None, line: int | None) -> str:

@@ -56,6 +56,7 @@ def import_timings(
         runs=[] if dry_run else [run.id for run in writes.runs],
         retracted_runs=list(writes.copy_ids),
         unknown_cards=sorted({draft.card.slug for draft in drafts if not draft.card.listed} - {*lab.cards}),
+        chosen_versions=sorted({draft.version_note for draft in drafts if draft.version_note}),
         ignored_columns=list(dict.fromkeys(contents.ignored_columns)),
         skipped=contents.skipped,
         items=sorted(writes.items, key=lambda item: (item.sheet or "", item.line)),

@@ -93,9 +93,11 @@ def find_devices(change: Change, judged: list[JudgedRun]) -> list[int]:
         known[row.id][row.identity] = row.key
 
     def key_of(one: JudgedRun) -> int | None:
-        keys = known[one.run.device.id]
-        # A card that no backend reaches may report too little to be recognised. It is the one last seen.
-        return keys.get(one.identity) or (None if one.results else next(reversed(keys.values()), None))
+        device, keys = one.run.device, known[one.run.device.id]
+        # A card that no backend reaches, or a name in a sheet, may tell too little. It is the one last seen.
+        tells_little = not one.results or (is_imported(one.run) and device.sm_count is None)
+        fitting = (keys[slug] for slug in reversed(keys) if tells_little or catalog.could_be(device, slug))
+        return keys.get(one.identity) or next(fitting, None)
 
     if new := dict.fromkeys((one.run.device.id, one.identity) for one in judged if key_of(one) is None):
         rows = [(device_id, identity, change.revision) for device_id, identity in new]

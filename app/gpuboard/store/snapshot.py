@@ -73,7 +73,10 @@ def _with_changed_devices(db: Connection, lab: Lab) -> Lab:
             withdrawn[row.key] = lab.matches.get(row.identity, row.identity)
             continue
         state = DeviceState.unpack(row.state)
-        card = corrected(catalog.identify(state.facts), lab.matches)
+        card = catalog.identify(state.facts)
+        if card.slug != row.identity:  # Other runs told more than these facts do.
+            card = catalog.listed_cards().get(row.identity) or card.model_copy(update={"slug": row.identity})
+        card = corrected(card, lab.matches)
         new_windows = windows.changed_since(db, row.key, lab.revision)
         devices[row.key] = state.record(row.key, card, new_windows, previous, retired_at=row.retired_at)
         changed.append(devices[row.key])

@@ -62,10 +62,10 @@ def _identify_again(change: Change) -> None:
     taken = {(row.id, row.identity) for row in rows}
     moves: dict[str, list[str]] = defaultdict(list)
     settled = set()
-    for row in rows:
-        if (facts := _described(db, row.key)) is None:
-            continue
-        slug = catalog.identify(facts).slug
+    cards = {row: catalog.identify(facts) for row in rows if (facts := described(db, row.key))}
+    fuller = catalog.fuller_cards(cards.values())
+    for row, card in cards.items():
+        slug = fuller.get(card.slug, card).slug
         if slug == row.identity:
             settled.add(slug)
             continue
@@ -74,7 +74,7 @@ def _identify_again(change: Change) -> None:
             taken.add((row.id, slug))
             db.execute(update(devices).where(devices.c.key == row.key).values(identity=slug))
     for old, slugs in moves.items():
-        _follow(change, old, slugs, settled)
+        follow(change, old, slugs, settled)
 
 
 def follow_unlisted(change: Change) -> None:
@@ -87,25 +87,26 @@ def follow_unlisted(change: Change) -> None:
     moves: dict[str, list[str]] = defaultdict(list)
     settled = set()
     for row in rows:
-        if (facts := _described(db, row.key)) and (old := _unlisted_slug(facts)) in strays:
-            moves[old].append(row.identity)
+        if (facts := described(db, row.key)) and (old_slugs := _unlisted_slugs(facts) & strays):
+            moves[min(old_slugs)].append(row.identity)
         else:
             settled.add(row.identity)
     for old, slugs in moves.items():
         was_matched = old in read_matches(db)
-        _follow(change, old, slugs, settled)
+        follow(change, old, slugs, settled)
         if was_matched:
             rebuild.refile(
                 change, runs.c.device.in_(select(devices.c.key).where(devices.c.identity.in_(slugs)))
             )
 
 
-def _unlisted_slug(device: report.Device) -> str:
-    slug = names.slugify(names.gpu_name(device.name, device.chip))
-    return f"{slug}-{device.sm_count}sm" if device.sm_count else slug
+def _unlisted_slugs(device: report.Device) -> set[str]:
+    """0.1.0 kept what a virtual machine or a driver adds to a name."""
+    spellings = (names.gpu_name(device.name, device.chip), names.without_maker(device.name))
+    return {names.slugify(name) + (f"-{device.sm_count}sm" if device.sm_count else "") for name in spellings}
 
 
-def _described(db: Connection, device: int) -> report.Device | None:
+def described(db: Connection, device: int) -> report.Device | None:
     """The device as its latest run with results has it, since an unreachable card tells less."""
     history = db.execute(select(runs.c.seq, runs.c.statuses).filter_by(device=device)).all()
     if not history:
@@ -114,7 +115,7 @@ def _described(db: Connection, device: int) -> report.Device | None:
     return filing.parse_stored(filing.read_body(db, telling.seq)).device
 
 
-def _follow(change: Change, old: str, slugs: list[str], settled: Collection[str]) -> None:
+def follow(change: Change, old: str, slugs: list[str], settled: Collection[str]) -> None:
     """What was set for `old` goes to the `slugs` that its devices have now. `settled` ones were in use."""
     db, corrections = change.db, read_matches(change.db)
     card = corrections.get(old)
