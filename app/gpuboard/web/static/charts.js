@@ -30,6 +30,8 @@ function theme(scale) {
   };
 }
 
+// A report that was saved as a file has no pages to open.
+const isServed = Boolean(document.querySelector(".masthead nav"));
 const read = (element) => JSON.parse(element.querySelector("script").textContent);
 
 function enlarge({ data, layout }, scale) {
@@ -99,7 +101,7 @@ async function draw(element) {
   fitLabels(figure.data, plot.clientWidth - figure.layout.margin.l - figure.layout.margin.r, template.layout.font);
   placeLabels(figure, plot.clientWidth, template.layout.font);
   await Plotly.newPlot(plot, figure.data, { ...figure.layout, template }, CONFIG);
-  plot.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
+  plot.on("plotly_click", ({ points: [point] }) => isServed && point.customdata && location.assign(point.customdata));
   element.dataset.drawn = "";
 }
 
