@@ -57,7 +57,7 @@ def test_a_newcomer_signs_in_and_is_one_click_from_the_three_older_cards(tmp_pat
         gemm = chart(page, "GEMM in fp32")
         entries = json_behind(page, gemm)["cases"][0]["entries"]
         assert plotted(gemm, "x", "values") == [(e["figure"] or e["ceiling"])["rate"] for e in entries]
-        expect(gemm).to_contain_text("published · 942 GFLOP/s")
+        expect(gemm).to_contain_text("942 GFLOP/s")
         expect(page.locator("#gaps")).to_contain_text("gpuagent submit --backend opencl")
         follow(page, page.get_by_role("link", name="Machines"))
         expect(page.locator("main")).to_contain_text(f"gpuagent login {server.url}")
@@ -65,62 +65,126 @@ def test_a_newcomer_signs_in_and_is_one_click_from_the_three_older_cards(tmp_pat
         expect(page.get_by_label("Token")).to_be_visible()
 
 
-def test_the_ranking_plots_the_api_and_keeps_its_state_in_the_address(lab, open_page):
-    page = open_page(lab, "/")
-    page.get_by_label("Compare GeForce GTX 580").check()
-    follow(page, page.get_by_role("link", name="fp64"))
-    page.get_by_label("Budget").fill("300")
-    page.get_by_label("Asking price of GeForce GTX 580").fill("12.5")
-    with page.expect_navigation():
-        page.get_by_label("Rank by").select_option("dollar")
-    assert query(page) == {
-        "precision": ["fp64"],
-        "by": ["dollar"],
-        "budget": ["300"],
-        "price": ["geforce-gtx-580:12.5"],
-        "card": ["geforce-gtx-580"],
-    }
-    drawn(page)
-    leaders = chart(page, "Rate per dollar")
-    rows = [row for row in json_behind(page, leaders)["items"] if row["group"] == "timed"]
-    assert rows[0]["card"] == "geforce-gtx-580"
-    assert plotted(leaders, "x", "values") == pytest.approx([row["value"] for row in rows[:10]])
-    against_sms = chart(page, "SM count")
-    points = zip(plotted(against_sms, "x"), plotted(against_sms, "y"), strict=True)
-    assert set(points) == {(r["sm_count"], r["figure"]["rate"]) for r in rows}
+def score(page, card, column=0):
+    row = page.get_by_role("row").filter(has=page.get_by_role("link", name=card, exact=True))
+    return row.locator(".score").nth(column)
 
+
+def saved(page, figure, kind):
+    with page.expect_download() as download:
+        figure.get_by_role("button", name=kind).click()
+    content = download.value.path().read_bytes()
+    return list(csv.DictReader(content.decode("utf-8-sig").splitlines())) if kind == "CSV" else content
+
+
+def test_ticks_prices_and_a_budget_go_along_when_a_column_is_clicked(lab, open_page):
+    page = open_page(lab, "/")
+    page.get_by_label("Compare GeForce GTX 580", exact=True).check()
+    page.get_by_label("Budget").fill("300")
+    page.get_by_label("Asking price of GeForce GTX 580", exact=True).fill("12.5")
+    follow(page, page.get_by_role("button", name="Rank by GEMM in fp64"))
+    kept = {"budget": ["300"], "price": ["geforce-gtx-580:12.5"], "card": ["geforce-gtx-580"]}
+    assert query(page) == kept | {"workload": ["gemm"], "precision": ["fp64"]}
     page.get_by_label("Compare GeForce GT 720", exact=True).press("Space")
     follow(page, page.get_by_role("button", name="Compare", exact=True))
     assert query(page) == {"card": ["geforce-gtx-580", "geforce-gt-720"]}
 
 
-def test_the_comparison_plots_the_api_with_the_smallest_card_readable(lab, open_page):
-    page = open_page(lab, "/compare?card=geforce-gt-720")
+def test_the_best_offer_leads_the_sentence_the_table_and_the_chart(lab, open_page):
+    prices = "price=tesla-k20m:40&price=tesla-k80:60&price=tesla-p100-pcie-16-gb:70"
+    page = open_page(lab, f"/?precision=fp64&by=dollar&{prices}")
+    drawn(page)
+    offers = chart(page, "Rate against price")
+    best = json_behind(page, offers)["items"][0]
+    assert (best["price"]["basis"], best["on_frontier"]) == ("asking", True)
+    expect(page.locator(".answer")).to_contain_text(best["name"])
+    expect(page.locator(".scorecard .card").first).to_have_text(best["name"])
+    expect(offers.locator(".plot")).to_contain_text(best["name"])
+
+
+def test_after_back_the_controls_show_what_the_page_uses(lab, open_page):
+    page = open_page(lab, "/?q=580")
+    page.get_by_label("Asking price of GeForce GTX 580", exact=True).fill("20")
     with page.expect_navigation():
-        page.get_by_label("Card to add").select_option("h100-sxm5-80-gb")
+        page.get_by_role("combobox", name="Rank by").select_option("dollar")
+    page.go_back()
+    drawn(page)
+    expect(page.get_by_role("combobox", name="Rank by")).to_have_value("")
+    expect(page.get_by_label("Asking price of GeForce GTX 580", exact=True)).to_have_value("")
+
+
+def test_a_card_left_out_by_the_budget_is_found_and_takes_only_a_valid_price(lab, open_page):
+    page = open_page(lab, "/?budget=150&q=k80")
+    expect(page.locator(".answer")).to_contain_text("asking price to rank the Tesla K80")
+    price = page.get_by_label("Asking price of Tesla K80")
+    price.fill("-3")
+    page.get_by_role("button", name="Apply").click()
+    expect(price).to_be_focused()  # The browser's own message stands beside it.
+    price.fill("60")
+    follow(page, page.get_by_role("button", name="Apply"))
+    expect(page.locator(".answer")).to_contain_text("Tesla K80 leads")
+
+
+def test_cards_are_chosen_by_keyboard_by_name_by_machine_and_as_cpu(lab, open_page):
+    page = open_page(lab, "/compare")
+    page.keyboard.press("/")
+    for typed in ("gtx580", "lab-0", "cpu"):
+        expect(page.locator("#add")).to_be_focused()
+        page.keyboard.type(typed)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+    assert query(page)["card"] == ["geforce-gtx-580", "geforce-gt-720", "synthetic-4-cores"]
+
+
+def test_the_sentence_and_tiles_read_out_the_table(server, open_page):
+    page = open_page(server, "/compare?card=geforce-gtx-titan&card=tesla-k40c")
+    ratio = page.locator("#speedups .ratio").first.inner_text()
+    expect(page.locator(".answer")).to_contain_text(f"Tesla K40c runs GEMM in fp32 at {ratio}")
+    expect(page.locator(".tile b").first).to_have_text(ratio)
+
+    on_cpu = [make_result(size=size, backend="cpu", rate=1e11) for size in (1024, 2048, 4000)]
+    wrong = make_run("Tesla T4", 40, results=[make_result(status="wrong")])
+    server.post(make_run("A Chip", 4, kind="cpu", results=on_cpu), wrong)
+    page.goto(f"{server.url}/compare?card=a-chip-4-cores&card=h100-sxm5-80-gb")
+    expect(page.locator(".answer")).to_contain_text("without transfers, and")
+    expect(page.locator("#cpu")).to_contain_text("the card’s N = 4096, the CPU’s N = 4000")
+    page.get_by_label("Your N").fill("1024")
+    follow(page, page.locator("#cpu").get_by_role("button", name="Apply"))
+    race = chart(page, "time against size")
+    [row] = json_behind(page, race)["cases"][0]["against_cpu"]
+    assert (row["size"], row["cpu_size"]) == (1024, 1024)
+    assert plotted(race, "y", "A Chip (4 cores), NumPy") == pytest.approx(
+        [2 * n**3 / 1e11 for n in (1024, 2048, 4000)]
+    )
+    expect(race.locator(".annotation")).to_have_text("crossover")
+
+    page.goto(f"{server.url}/compare?card=geforce-gt-720&card=tesla-t4")
+    expect(page.locator("#speedups tbody tr").first).to_contain_text("wrong")
+    expect(page.locator(".answer")).not_to_contain_text("GEMM in fp32")
+    page.goto(server.url)
+    expect(score(page, "Tesla T4")).to_have_text("wrong")
+
+
+def test_a_bad_run_id_gets_a_plain_page(lab, browser):
+    with browser.new_page() as page:
+        assert page.goto(f"{lab.url}/runs/12ab").status == 404
+        expect(page.locator("main")).not_to_contain_text("UUID")
+
+
+def test_the_comparison_plots_the_api_with_the_smallest_card_readable(lab, open_page):
+    page = open_page(lab, "/compare?card=geforce-gt-720&card=h100-sxm5-80-gb")
     with page.expect_navigation():
         page.get_by_label("Baseline").select_option("h100-sxm5-80-gb")
     drawn(page)
-    gemm = chart(page, "GEMM in fp32, N")
+    gemm = chart(page, "GEMM in fp32")
     comparison = json_behind(page, gemm)
-    assert comparison["baseline"] == "h100-sxm5-80-gb"
-    for place, case in enumerate(comparison["cases"][:6]):
-        figure = page.locator(".chart").nth(place)
-        assert plotted(figure, "x", "values") == [entry["figure"]["rate"] for entry in case["entries"]]
-    assert gemm.locator(".plot").evaluate("plot => plot.layout.xaxis.type") == "log"
-
     case = comparison["cases"][0]
-    curves = case["curves"]
-    assert plotted(chart(page, "rate against size"), "y") == [rate for c in curves for rate in c["rates"]]
-    assert plotted(chart(page, "OpenCL against CUDA"), "x", "values") == pytest.approx(
-        [100 * curve["ratio"] for curve in curves if curve["backend"] == "opencl"]
-    )
-    assert plotted(chart(page, "over the CPU"), "x", "values") == [
-        row["speedup_with_transfers"] for row in case["against_cpu"]
-    ]
-    assert plotted(chart(page, "slow-down in fp64"), "x", "values") == [
-        card["observed"][0]["ratio"] for card in comparison["fp64_penalty"]
-    ]
+    assert comparison["baseline"] == "h100-sxm5-80-gb"
+    assert plotted(gemm, "x", "values") == [entry["figure"]["rate"] for entry in case["entries"]]
+    assert gemm.locator(".plot").evaluate("plot => plot.layout.xaxis.type") == "log"
+    assert plotted(chart(page, "rate against size"), "y") == [r for c in case["curves"] for r in c["rates"]]
+    page.locator(".answer .term").first.focus()
+    expect(page.get_by_role("tooltip")).to_contain_text("matrices")
 
 
 def test_a_card_leads_to_a_machine_and_that_to_a_run(lab, open_page):
@@ -150,21 +214,22 @@ def test_a_card_leads_to_a_machine_and_that_to_a_run(lab, open_page):
     follow(page, page.get_by_role("link", name="Findings", exact=True))
 
 
+def beside_the_hostile_card(lab):
+    [found] = lab.get("/search", q="script", cards_only=True)["items"]
+    return f"/compare?card={found['card']}&card=geforce-gt-720"
+
+
 def test_a_name_stays_text_in_a_chart_and_its_downloads(lab, open_page):
-    page = open_page(lab, "/?q=script")
+    page = open_page(lab, beside_the_hostile_card(lab))
     drawn(page)
-    leaders = chart(page, "Rate:")
-    expect(leaders.locator(".plot")).to_contain_text(HOSTILE)
-    expect(leaders.locator(".plot a")).to_have_count(0)
-    saved = {}
-    for kind in ("CSV", "PNG"):
-        with page.expect_download() as download:
-            leaders.get_by_role("button", name=kind).click()
-        saved[kind] = download.value.path().read_bytes()
-    assert saved["PNG"].startswith(b"\x89PNG")
-    [row] = csv.DictReader(saved["CSV"].decode("utf-8-sig").splitlines())
-    assert (row["name"], row["origin"]) == (f"'{HOSTILE} (3 SMs)", "measured")
-    assert float(row["value"]) == json_behind(page, leaders)["items"][0]["value"]
+    rates = chart(page, "GEMM in fp32")
+    expect(rates.locator(".plot")).to_contain_text(HOSTILE)
+    expect(rates.locator(".plot a")).to_have_count(0)
+    assert saved(page, rates, "PNG").startswith(b"\x89PNG")
+    row = saved(page, rates, "CSV")[0]
+    facts = [row[name] for name in ("card", "workload", "precision", "size", "unit", "origin")]
+    assert facts == [f"'{HOSTILE} (3 SMs)", "gemm", "fp32", "2048", "FLOP/s", "measured"]
+    assert float(row["rate"]) == pytest.approx(1e12)
 
 
 def test_no_page_is_wider_than_a_phone(lab, open_page):
@@ -189,9 +254,9 @@ def test_a_bars_name_and_value_never_collide_and_grow_on_a_projector(lab, open_p
     heights = {}
     for width in (360, 3840):
         page.set_viewport_size({"width": width, "height": 800})
-        page.goto(f"{lab.url}/?q=script&workload=gemm")
+        page.goto(lab.url + beside_the_hostile_card(lab))
         drawn(page)
-        name, value = chart(page, "Rate:").locator(".plot").evaluate(ROW_TEXTS)
+        name, _, value, _ = chart(page, "GEMM in fp32").locator(".plot").evaluate(ROW_TEXTS)
         assert name["right"] < value["left"]
         heights[width] = value["height"]
     assert heights[3840] > 2 * heights[360]

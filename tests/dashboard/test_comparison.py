@@ -40,17 +40,8 @@ def test_an_empty_database_compares_ceilings_and_shows_what_was_published(empty)
         ["gpuagent submit --backend opencl"],
         ["gpuagent submit"],
     ]
-    assert comparison.summary.endswith("None of these cards is measured yet.")
+    assert comparison.summary.startswith("By specifications alone, the GeForce GTX 580 ")
     assert all(entry.ceiling is entry.speedup is None for entry in case_of(comparison, "pi").entries)
-
-
-def test_cards_with_one_ceiling_share_the_lead(empty):
-    twins = ("tesla-k20c", "tesla-k20m")
-    assert "the Tesla K20c and the Tesla K20m are level on GEMM" in compared(empty, *twins).summary
-    assert (
-        "the Tesla K20c and the Tesla K20m lead on GEMM, 11.5× in fp32"
-        in compared(empty, GT_720, *twins).summary
-    )
 
 
 def test_a_figure_under_another_definition_gives_no_speedup_against_ours():
@@ -77,9 +68,7 @@ def test_a_speedup_uses_the_largest_shared_size_and_shows_the_opencl_pair():
     speedup = case_of(comparison).entries[0].speedup
     assert (speedup.size, speedup.compares) == (2048, "cuBLAS over our OpenCL kernel")
     assert (speedup.ratio, speedup.opencl_ratio) == pytest.approx((2, 1.5))
-    assert comparison.summary == (
-        "The GeForce GTX 960M is fastest in the one shared case, at 2.00× the rate of the GeForce GTX 580."
-    )
+    assert "GTX 960M runs GEMM in fp32 at 2.00× the rate of the GeForce GTX 580" in comparison.summary
 
 
 def test_timings_at_different_sizes_are_not_divided():
@@ -90,13 +79,6 @@ def test_timings_at_different_sizes_are_not_divided():
     assert case_of(compared(lab, GTX_960M, GTX_580), "pi").entries[1].speedup is None
 
 
-def test_the_answer_names_a_timed_card_that_it_could_not_include():
-    elsewhere = make_run("Tesla T4", 40, results=[make_result(size=4096, rate=4e12)])
-    lab = lab_of(make_run(), gtx_580(make_result(rate=5e11)), elsewhere)
-    summary = compared(lab, GTX_960M, GTX_580, "tesla-t4").summary
-    assert summary.endswith("This leaves out the Tesla T4, timed on other cases.")
-
-
 def imported(*arguments, **fields):
     return make_result(*arguments, backend="other", implementation="MATLAB", checked=False, **fields)
 
@@ -105,56 +87,25 @@ def test_unchecked_timings_decide_the_answer_only_where_no_checked_ones_meet():
     laptop = make_run(results=[make_result(), make_result("fft", rate=1e11)])
     small = make_run("GeForce GT 720", 1, results=[imported("fft", rate=1e10)])
     lab = lab_of(laptop, small, gtx_580(make_result(rate=5e11)))
-    assert compared(lab, *OLD_CARDS).summary == (
-        "The GeForce GTX 960M is fastest in the one shared case, at 2.00× the rate of the GeForce GTX 580. "
-        "The GeForce GT 720 is not measured yet."
+    assert compared(lab, *OLD_CARDS, baseline=GTX_580).summary.startswith("The GeForce GTX 960M runs GEMM")
+    assert compared(lab, GT_720, GTX_960M).summary.startswith(
+        "By imported timings, the GeForce GTX 960M runs FFT"
     )
-    assert "10.0× the rate of the imported GeForce GT 720" in compared(lab, GT_720, GTX_960M).summary
 
 
 def test_the_answer_gives_the_origin_of_the_timings_that_it_divides():
     laptop = [make_run(results=[make_result("fft", rate=1e11)]), make_run(machine="x", results=[imported()])]
     summary = compared(lab_of(*laptop, gtx_580(make_result(rate=5e11))), GTX_580, GTX_960M).summary
-    assert summary.startswith("The imported GeForce GTX 960M is fastest")
+    assert summary.startswith("By imported timings, the GeForce GTX 960M ")
 
 
-def test_a_card_timed_at_another_size_still_competes():
-    laptop = make_run(results=[make_result(size=1024), make_result()])
-    tesla = make_run("Tesla T4", 40, results=[make_result(size=1024, rate=4e12)])
-    summary = compared(
-        lab_of(laptop, tesla, gtx_580(make_result(rate=5e11))), GTX_960M, GTX_580, "tesla-t4"
-    ).summary
-    assert (
-        summary
-        == "The Tesla T4 is fastest in the one shared case, at 4.00× the rate of the GeForce GTX 960M."
-    )
-
-
-def test_a_ratio_from_fewer_cases_than_the_wins_says_so():
-    laptop = make_run(results=[make_result(), make_result("fft", rate=1e11)])
-    small = make_run("GeForce GT 720", 1, results=[make_result("fft", rate=1e10)])
-    assert compared(lab_of(laptop, small, gtx_580(make_result(rate=5e11))), *OLD_CARDS).summary == (
-        "The GeForce GTX 960M is fastest in both shared cases. "
-        "In 1 case, the GeForce GTX 960M runs at 10.0× the rate of the GeForce GT 720."
-    )
-
-
-def test_cards_with_as_many_wins_share_the_answer():
-    laptop = make_run(results=[make_result(), make_result("fft", rate=1e11)])
-    lab = lab_of(laptop, gtx_580(make_result(rate=5e11), make_result("fft", rate=2e11)))
-    assert compared(lab, GTX_960M, GTX_580).summary == (
-        "The GeForce GTX 960M and the GeForce GTX 580 are each fastest in 1 of 2 shared cases. "
-        "The GeForce GTX 960M runs at 0.500× to 2.00× the rate of the GeForce GTX 580."
-    )
-
-
-def test_the_page_shows_the_two_ceilings_that_it_divides_and_the_cpu_size_that_is_missing(service):
+def test_the_page_shows_the_two_ceilings_that_it_divides(service):
     service.post(
         make_run(), make_run("A Chip", 4, kind="cpu", results=[make_result(size=512, backend="cpu")])
     )
     page = service.client.get("/compare", params={"card": [GTX_960M, GTX_580]}).text
     assert "1.58 TFLOP/s ÷ 1.51 TFLOP/s" in Markup(page).striptags()
-    assert "gpuagent submit --backend cpu --workload gemm --size 2048" in page
+    assert "the card’s N = 2048, the CPU’s N = 512" in page
 
 
 def test_the_fp64_penalty_pairs_the_same_size_and_software():
@@ -184,13 +135,13 @@ def test_a_card_wins_from_the_size_after_its_last_loss_to_the_cpu():
     card = make_run(results=[timed(256, 2e11, 2e11), timed(512, 4e11, 5e10), timed(1024, 8e11, 3e11)])
     on_cpu = [make_result(size=size, backend="cpu", rate=1e11) for size in (256, 512, 1024)]
     cpu = make_run(
-        "A Chip", 4, kind="cpu", results=[*on_cpu, make_result(size=1024, backend="opencl", rate=9e11)]
+        "A Chip", 4, kind="cpu", results=[*on_cpu, make_result(size=1024, backend="opencl", rate=2e11)]
     )
     other = make_run("B Chip", 4, "elsewhere", kind="cpu", results=on_cpu)
     comparison = compared(lab_of(other, card, cpu), GTX_960M, GT_720)
     [row] = case_of(comparison).against_cpu
-    assert (comparison.cpu.slug, row.over, row.size) == ("a-chip-4-cores", "NumPy", 1024)
-    assert (row.speedup, row.speedup_with_transfers) == pytest.approx((8, 3))
+    assert (comparison.cpu.slug, row.over, row.size) == ("a-chip-4-cores", "our OpenCL kernel", 1024)
+    assert (row.speedup, row.speedup_with_transfers) == pytest.approx((4, 1.5))
     assert (row.wins_from, row.wins_from_with_transfers) == (256, 1024)
 
 

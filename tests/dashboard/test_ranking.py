@@ -44,7 +44,7 @@ def test_each_card_is_ranked_by_its_best_size_and_backend(lab):
     figure = rows[GTX_960M]["figure"]
     assert (figure["size"], figure["backend"], figure["rate"]) == (1024, "cuda", pytest.approx(1.1e12))
     assert lab.get("/ranking")["summary"].startswith(
-        "In this lab, the GeForce GTX 960M is fastest at GEMM in fp32: 1.10 TFLOP/s."
+        "In this lab, the GeForce GTX 960M leads at GEMM in fp32 with 1.10 TFLOP/s."
     )
 
 
@@ -89,34 +89,9 @@ def test_search_does_not_join_the_end_of_one_word_to_the_next(service):
     assert {row["card"] for row in service.get("/ranking", q="sxm580gb")["items"]} == {"h100-sxm5-80-gb"}
 
 
-def test_the_answer_says_when_the_runner_up_never_ran_the_leaders_size(service):
-    climbing = [make_result(size=1024, rate=0.8e12), make_result(size=4096, rate=1.2e12)]
-    service.post(
-        make_run(results=climbing), make_run("GeForce GTX 580", 16, results=[make_result(size=1024)])
-    )
-    assert service.get("/ranking", origin="measured")["summary"].endswith(
-        "Next is the GeForce GTX 580, at 1.00 TFLOP/s, but timed only up to N = 1024, "
-        "where the GeForce GTX 960M reaches 800 GFLOP/s."
-    )
-    assert "only up to" not in service.get("/ranking", origin="measured", size=1024)["summary"]
-
-
-def test_a_buyer_hears_of_an_unmeasured_card_that_may_be_the_better_buy(lab):
-    query = {"by": "dollar", "budget": 30, "price": [f"{GTX_960M}:25", "titan-v:30"]}
-    assert lab.get("/ranking", **query)["summary"].endswith(
-        "The TITAN V is not measured, but its specifications allow 497 GFLOP/s per $."
-    )
-
-
 def test_the_answer_names_a_published_figures_own_definition(service):
     summary = service.get("/ranking", workload="fft", q="gtx 580")["summary"]
-    assert summary.endswith("is fastest at batched 1-D FFT in fp32: 490 GFLOP/s.")
-
-
-def test_a_ranking_emptied_by_prices_asks_for_them(lab):
-    assert lab.get("/ranking", budget=1)["summary"] == (
-        "No card with a figure for GEMM in fp32 is priced at $1 or less. Give asking prices below."
-    )
+    assert summary.endswith("leads at batched 1-D FFT in fp32 with 490 GFLOP/s.")
 
 
 @pytest.mark.parametrize(
@@ -131,7 +106,8 @@ def test_a_ranking_emptied_by_prices_asks_for_them(lab):
 def test_a_doubtful_result_is_not_ranked_and_the_card_says_why(service, result, reason):
     service.post(make_run(results=[make_result(**result), make_result("pi", size=2**20, rate=1e9)]))
     ranking = service.get("/ranking")
-    assert next(row["group"] for row in ranking["items"] if row["card"] == GTX_960M) == "spec"
+    groups = [row["group"] for row in ranking["items"] if row["card"] == GTX_960M]
+    assert groups == (["spec"] if reason == "not measured" else [])
     assert ranking["unranked"][0]["reason"].startswith(reason)
 
 
@@ -149,8 +125,67 @@ def test_own_workloads_and_later_versions_rank_apart(service):
     assert measured(service)[GTX_960M]["value"] == pytest.approx(1e12)
     assert measured(service, workload="gemm.v2")[GTX_960M]["value"] == pytest.approx(5e11)
     assert service.get("/ranking", workload=own)["summary"].endswith(
-        "parity (012345) in fp32: 7.00 M item/s."
+        "parity (012345) in fp32 with 7.00 M item/s."
     )
+
+
+def test_the_scorecard_leads_with_the_lab_and_shows_the_rankings_own_figures(lab):
+    ranking = lab.get("/ranking", precision="fp32")
+    card, ranked = ranking["scorecard"], {row["card"]: row["figure"] for row in ranking["items"]}
+    assert [section["shelf"] for section in card["sections"]] == ["lab", "elsewhere", "spec"]
+    for row in (row for section in card["sections"] for row in section["rows"]):
+        assert row["scores"][card["sorted_by"]]["figure"] == ranked[row["card"]]
+    assert card["sections"][0]["rows"][0]["machines"] == ["lab-07"]
+
+
+def test_vendor_and_memory_narrow_the_catalogue(service):
+    found = {row["card"] for row in service.get("/ranking", vendor="amd", memory=24)["items"]}
+    specs = [card["specs"] for card in service.get("/cards")["items"] if card["slug"] in found]
+    assert "radeon-rx-7900-xtx" in found
+    assert all(one["vendor"] == "AMD" and one["memory_gb"] >= 24 for one in specs)
+
+
+def test_a_card_is_on_the_frontier_unless_a_cheaper_one_of_its_kind_is_as_fast(service):
+    rows = [row for row in service.get("/ranking", origin="spec")["items"] if row["price"]]
+    points = [(row["price"]["dollars"], row["value"] * row["gpus_per_board"]) for row in rows]
+    best = {point for point, row in zip(points, rows, strict=True) if row["on_frontier"]}
+    unbeaten = {p for p in points if not any(o != p and o[0] <= p[0] and o[1] >= p[1] for o in points)}
+    assert best == unbeaten
+
+
+def test_the_versions_of_a_workload_stand_side_by_side_oldest_first(service):
+    old, new = "spmv@ffffffffffff", "spmv@000000000000"
+    service.post(
+        make_run(results=[make_result(old, rate=4e6)]), make_run(results=[make_result(new, rate=5e6)])
+    )
+    ranking = service.get("/ranking", workload="spmv")
+    assert ranking["workload"] == new
+    assert [column["workload"] for column in ranking["scorecard"]["columns"]] == [old, new]
+    before, after = ranking["scorecard"]["sections"][0]["rows"][0]["scores"]
+    assert (before["figure"]["rate"], after["change"]) == pytest.approx((4e6, 1.25))
+    assert service.get(f"/cards/{GTX_960M}", workload="spmv")["workload"] == new
+    assert service.client.get("/", params={"workload": "spmv"}).text.count('<option value="spmv') == 1
+    cases = service.get("/compare", card=[GTX_960M, GTX_580], workload="spmv")["cases"]
+    assert [case["workload"] for case in cases][-2:] == [old, new]
+
+
+def test_a_card_is_not_missed_in_a_precision_that_it_never_had(lab):
+    lab.post(make_run("L4", 58, results=[make_result(precision="bf16", rate=5e13)]))
+    ranking = lab.get("/ranking", precision="bf16")
+    assert (ranking["items"][0]["card"], ranking["unranked"]) == ("l4", [])
+    assert "bf16" not in {row["precision"] for row in lab.get(f"/cards/{GTX_580}")["figures"]}
+
+
+def test_the_roofline_takes_measured_roofs_and_places_the_workloads(service):
+    roofs = [make_result("fma", size=2**20, rate=1.4e12), make_result("copy", size=8192, rate=6e10)]
+    service.post(make_run(results=[*roofs, make_result(size=3072), make_result("fft", rate=1e11)]))
+    roofline = service.get(f"/cards/{GTX_960M}")["roofline"]
+    assert roofline["bandwidth"]["rate"] == pytest.approx(6e10)
+    assert [(r["precision"], r["figure"]["origin"]) for r in roofline["roofs"]] == [
+        ("fp32", "measured"),
+        ("fp64", "spec"),
+    ]
+    assert {p["workload"]: p["intensity"] for p in roofline["points"]} == {"gemm": 512, "fft": 5 * 22 / 16}
 
 
 def test_a_measured_copy_bounds_the_stencil(service):

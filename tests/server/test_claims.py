@@ -15,18 +15,9 @@ def against_a_gtx_580(*results):
     return compare(lab, ComparisonQuery(card=[CARD, "geforce-gtx-580"]))
 
 
-@pytest.mark.parametrize(
-    ("fft", "claim"),
-    [
-        (1.5e11, "The GeForce GTX 960M is fastest in 1 of 2 shared cases and level in 1, at 1.01× to 1.50×"),
-        (0.5e11, "The GeForce GTX 580 is fastest in 1 of 2 shared cases and level in 1, at 0.990× to 2.00×"),
-        (1.01e11, "The GeForce GTX 960M and the GeForce GTX 580 are level in both shared cases."),
-    ],
-)
-def test_a_lead_within_the_noise_is_no_win(fft, claim):
-    assert against_a_gtx_580(make_result(rate=1.01e11), make_result("fft", rate=fft)).summary.startswith(
-        claim
-    )
+@pytest.mark.parametrize(("rate", "is_level"), [(1.01e11, True), (0.99e11, True), (1.05e11, False)])
+def test_a_lead_within_the_noise_is_no_win(rate, is_level):
+    assert ("level" in against_a_gtx_580(make_result(rate=rate)).summary) == is_level
 
 
 @pytest.mark.parametrize("opencl_fp32", [0.99e12, 1.01e12])

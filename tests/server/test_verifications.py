@@ -1,6 +1,5 @@
 """What the server does with verifications, on both databases."""
 
-
 from gpuagent.baselines import Model
 from gpuagent.home.settings import load_settings
 from gpuagent.runner.baseline_sources import ask_server

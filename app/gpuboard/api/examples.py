@@ -66,6 +66,9 @@ _PARAMETERS: dict[str, object] = _CASE | {
     "q": "GTX",
     "price": f"{_CARD}:45",
     "budget": 150,
+    "vendor": "NVIDIA",
+    "memory": 2,
+    "cards_only": True,
     "sm_count": 5,
 }
 _SPECIAL = {

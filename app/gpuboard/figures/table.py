@@ -53,6 +53,11 @@ class FigureTable(Mapping[Series, Figure]):
         _, unit = self.layout.headings[row]
         return _figure(self.numbers.item(row), unit, self.flags.get(row, ()), self.times[row])
 
+    def rate_of(self, series: Series) -> float | None:
+        """Without building the figure, for a page that reads thousands of devices."""
+        row = self.layout.rows.get(series)
+        return None if row is None else float(self.numbers["rate"].item(row))
+
     def __contains__(self, series: object) -> bool:
         return series in self.layout.rows
 

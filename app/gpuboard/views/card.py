@@ -4,15 +4,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, Precision
+from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, WORKLOADS, Precision
 from gpuboard import text
+from gpuboard.errors import require_known
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
 from gpuboard.tasks import DEFAULT_TASK, Task, in_order
 from gpuboard.views.curves import Curve, curves
 from gpuboard.views.missing_results import Remedy, fault, remedy, standing
 from gpuboard.views.profiles import CardFacts, Profile, all_profiles, profile_of, tasks_of
-from gpuboard.views.query import ViewQuery
-from gpuboard.views.ranking import rank
+from gpuboard.views.query import ViewQuery, check_names
+from gpuboard.views.ranking_order import in_rank_order
 from gpuboard.views.ranking_rows import RankedCard, RankingQuery
 from gpuboard.views.roofline import Roofline, roofline
 from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest
@@ -79,12 +80,15 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
     versions = versions_of(lab, query.workload, (task.workload for task in profile.rates))
     task = Task(chosen_version(query.workload, versions), query.precision)
     slug = profile.card.slug
-    ranking = rank(lab, RankingQuery(workload=task.workload, precision=task.precision))
+    profiles = all_profiles(lab)
+    check_names(lab, task.precision, None)
+    require_known("workload", [task.workload], [*WORKLOADS, *(each.workload for each in tasks_of(profiles))])
+    ranked = in_rank_order(lab, profiles, RankingQuery(workload=task.workload, precision=task.precision), {})
     figures = [s for each in _tasks(profile) for s in _standings(profile, each)]
     case = _representative(profile.trusted(task))
     series = _series_of(case, task, lab.cards[slug]) if case else None
     points = [_point(lab, device, task, series) for device in profile.devices]
-    variants = [other for other in all_profiles(lab) if other.card.model == profile.card.model]
+    variants = [other for other in profiles if other.card.model == profile.card.model]
     return CardView(
         summary=_summary(profile, task),
         card=profile.facts(lab),
@@ -94,7 +98,7 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
         case=case,
         devices=sorted(points, key=_slowest_first),
         curves=curves(profile, task),
-        nearby=_nearby(slug, ranking.items),
+        nearby=_nearby(slug, ranked.rows),
         variants=[variant.facts(lab) for variant in variants if variant.card.slug != slug],
         remedy=remedy(profile),
         roofline=roofline(profile),
@@ -103,9 +107,11 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
 
 def _tasks(profile: Profile) -> list[Task]:
     """Those with a figure, and those that the card has the hardware for."""
-    has = {name: profile.card.specs.per_clock(name, matrix=True) for name in PRECISIONS}.get
+    has = profile.card.specs.has_hardware
     products = [Task(DEFAULT_TASK.workload, name) for name in PRECISIONS if name not in HEADLINE_PRECISIONS]
-    tasks = [task for task in tasks_of([profile]) if task in profile.rates or has(task.precision) != 0]
+    tasks = [
+        task for task in tasks_of([profile]) if task in profile.rates or has(task.precision) is not False
+    ]
     return in_order([*tasks, *(task for task in products if has(task.precision))])
 
 
@@ -155,7 +161,7 @@ def _series_of(case: Rate, task: Task, record: CardRecord) -> Series:
 def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) -> DevicePoint:
     if series and series not in device.figures:
         series = Series.of(series, device.origin)
-    figure = device.figures.get(series) if series else None
+    rate = device.figures.rate_of(series) if series else None
     gaps = [
         gap
         for tried, gap in device.gaps.items()
@@ -163,11 +169,11 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
     ]
     # A skipped size is routine, and worth a word only where it leaves the device without a figure.
     faults = [gap for gap in gaps if gap.verdict != "skipped"]
-    notable = faults if figure else faults or gaps
+    notable = faults if rate else faults or gaps
     machine = None if device.origin == "reference" else lab.machines[device.machine_id]
     return DevicePoint(
         device=device.key,
-        origin=series.origin if series and figure else device.origin,
+        origin=series.origin if series and rate else device.origin,
         machine_id=machine.id if machine else None,
         machine=machine.name if machine else "Reference run",
         driver=device.facts.driver,
@@ -175,7 +181,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
         last_run=device.last_run_id,
         last_run_at=device.last_run_at,
         unreachable=device.facts.unreachable,
-        rate=figure.rate if figure else None,
+        rate=rate,
         gap=notable[0].text if notable else None,
         in_place=device.origin != "measured" or lab.is_in_place(device),
     )

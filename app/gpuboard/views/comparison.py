@@ -22,6 +22,8 @@ from gpuboard.views.versions import family, versions_of
 from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, nearest
 
 MIN_CARDS, MAX_CARDS = 2, 8
+# One card's runs differ by about this much.
+_NOISE = 0.02
 
 
 class ComparisonQuery(ViewQuery):
@@ -166,8 +168,10 @@ def _summary(
     elif cards[slug].card.kind != baseline.card.kind:
         transfers = ", without transfers"
     scope = "The" if lead.origin in ("measured", "reference") else f"{text.SCOPES[lead.origin]}, the"
-    claim = f"{text.times(lead.ratio)} the rate of the {baseline.card.name}"
-    return f"{scope} {cards[slug].card.name} runs {task.title} at {claim}{transfers}."
+    claim = f"at {text.times(lead.ratio)} the rate of the {baseline.card.name}"
+    if abs(lead.ratio - 1) < _NOISE:
+        claim += ", which counts as level"
+    return f"{scope} {cards[slug].card.name} runs {task.title} {claim}{transfers}."
 
 
 def cpu_cards(lab: Lab) -> dict[str, str]:
@@ -198,14 +202,15 @@ def _case(
     cpu_size = wanted or (min(max(on_cpu), max(on_gpus)) if on_cpu and on_gpus else None)
     size = wanted or (cpu in cards and cpu_size) or _shared_size(task, cards)
     entries = [_entry(profile, baseline, task, size) for profile in cards]
-    races = [against_cpu(profile, cpu, task, cpu_size) for profile in cards] if cpu and cpu_size else []
+    sound = [profile for profile, entry in zip(cards, entries, strict=True) if not entry.is_fault]
+    races = [against_cpu(profile, cpu, task, cpu_size) for profile in sound] if cpu and cpu_size else []
     return ComparedTask(
         workload=task.workload,
         precision=task.precision,
         unit=next((rate.unit for entry in entries if (rate := entry.figure or entry.ceiling)), None),
         size=size,
         entries=entries,
-        curves=[curve for profile in cards for curve in curves(profile, task)],
+        curves=[curve for profile in sound for curve in curves(profile, task)],
         against_cpu=[race for race in races if race],
         cpu_size=cpu_size,
         cpu_rates=[on_cpu[each] for each in sorted(on_cpu)],

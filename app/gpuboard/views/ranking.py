@@ -1,24 +1,21 @@
 """All cards in order, for one workload and precision."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
-from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, TRANSFERS, WORKLOADS, Precision
+from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, WORKLOADS, Precision
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
 from gpuboard.tasks import DEFAULT_TASK, Task
 from gpuboard.views.backends import ON_HOST
-from gpuboard.views.missing_results import standing
-from gpuboard.views.profiles import CardPrice, Profile, all_profiles, profile_of, tasks_of
+from gpuboard.views.profiles import Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import check_names
-from gpuboard.views.ranking_rows import Group, LeftOut, Metric, RankedCard, RankingQuery, value_text
-from gpuboard.views.scorecard import Entrant, Scorecard, Shelf, scorecard
+from gpuboard.views.ranking_order import Order, in_rank_order
+from gpuboard.views.ranking_rows import LeftOut, Metric, RankedCard, RankingQuery, value_text
+from gpuboard.views.scorecard import Scorecard, scorecard, shelved
 from gpuboard.views.search import is_sought
-from gpuboard.views.shown_rate import Rate
 from gpuboard.views.versions import chosen_version, versions_of
-
-_GROUPS: tuple[Group, ...] = ("timed", "published", "other_definition", "spec")
 
 
 @dataclass(frozen=True)
@@ -47,61 +44,31 @@ class Ranking:
 
 def rank(lab: Lab, query: RankingQuery) -> Ranking:
     check_names(lab, query.precision, query.backend)
-    profiles = {profile.card.slug: profile for profile in all_profiles(lab)}
-    tasks = tasks_of(profiles.values())
+    profiles = all_profiles(lab)
+    tasks = tasks_of(profiles)
     versions = versions_of(lab, query.workload, (task.workload for task in tasks))
     query = query.model_copy(update={"workload": chosen_version(query.workload, versions)})
-    choices = _choices(list(profiles.values()), tasks, query)
+    choices = _choices(profiles, tasks, query)
     asking = asking_prices(lab, query.price)
-    prices = {slug: profile.price(lab, asking.get(slug)) for slug, profile in profiles.items()}
-    sought = {slug for slug, profile in profiles.items() if _passes_filters(profile, query)}
-    rows, unranked, unpriced = [], [], []
-    for slug, profile in profiles.items():
-        figure, row = standing(profile, query.task, query.origins, query.backend, query.size), None
-        if figure and (objection := _objection_to(prices[slug], query)):
-            unpriced.append(LeftOut(slug, profile.card.name, objection))
-            continue
-        if figure and (row := _row(profile, query, figure, prices[slug])):
-            rows.append(row)
-        if _is_expected(profile, query) and not (row and row.group == "timed"):
-            unranked.append(LeftOut(slug, profile.card.name, _why_unranked(profile, query, figure)))
-    rows = _numbered(rows)
-    if query.is_buying:
-        # What the reader can buy comes before a launch price of years ago.
-        rows.sort(key=lambda row: -row.value if row.is_offer else 0)
-    items = [row for row in rows if row.card in sought]
-    _mark_frontiers(items)
-    unranked = [card for card in unranked if card.card in sought]
-    unpriced = [card for card in unpriced if card.card in sought]
-    unpriced.sort(key=lambda card: (not profiles[card.card].measured_devices, card.name))
-
-    # A card with an asking price stays in view through any search, so that offers can be collected.
-    offers = sorted((row for row in rows if row.is_offer), key=lambda row: -row.value)
-    places: dict[str, Shelf] = {row.card: "offers" for row in offers} | dict.fromkeys(asking, "offers")
-    for row in items:
-        places.setdefault(row.card, _shelf(row, profiles[row.card]))
-    for cards, shelf in ((unranked, "lab"), (unpriced, "unpriced")):
-        places |= {card.card: shelf for card in cards if card.card not in places}  # type: ignore[misc]
-    values, shelves = {row.card: row.value for row in rows}, defaultdict[Shelf, list[Entrant]](list)
-    for slug, place in places.items():
-        shelves[place].append(Entrant(profiles[slug], prices[slug], values.get(slug)))
+    order = in_rank_order(lab, profiles, query, asking)
+    sought = {profile.card.slug for profile in profiles if _passes_filters(profile, query)}
+    found = Order(
+        [row for row in order.rows if row.card in sought],
+        [card for card in order.unranked if card.card in sought],
+        [card for card in order.unpriced if card.card in sought],
+    )
+    _mark_frontiers(found.rows)
     return Ranking(
-        summary=_summary(items, unpriced, query),
+        summary=_summary(found.rows, found.unpriced, query),
         workload=query.workload,
         precision=query.precision,
         by=query.by,
-        items=items,
-        unranked=unranked,
-        unpriced=unpriced,
+        items=found.rows,
+        unranked=found.unranked,
+        unpriced=found.unpriced,
         choices=choices,
-        scorecard=scorecard(lab, query, shelves, versions),
+        scorecard=scorecard(lab, query, shelved(lab, order.rows, found, asking), versions),
     )
-
-
-def _shelf(row: RankedCard, profile: Profile) -> Shelf:
-    if profile.measured_devices:
-        return "lab"
-    return "spec" if row.group == "spec" else "elsewhere"
 
 
 def _summary(rows: list[RankedCard], unpriced: list[LeftOut], query: RankingQuery) -> str:
@@ -114,7 +81,11 @@ def _summary(rows: list[RankedCard], unpriced: list[LeftOut], query: RankingQuer
     own = [row for row in rows if row.figure.origin == "measured"]
     leader = (offers or own or rows)[0]
     scope = "Of the cards that you priced" if offers else text.SCOPES[leader.figure.origin]
+    if not offers and (query.q or query.vendor or query.memory or query.budget):
+        scope += ", of the cards found"
     value = value_text(leader.value, leader.figure.unit, query.by)
+    if query.by == "dollar" and leader.gpus_per_board > 1:
+        value += f", counting the board’s {leader.gpus_per_board} GPUs"
     if offers and leader.figure.origin != "measured":
         value += f", {text.SCOPES[leader.figure.origin].lower()}"
     return f"{scope}, the {leader.name} leads at {leader.figure.title(query.task)} with {value}."
@@ -164,80 +135,6 @@ def _choices(profiles: list[Profile], tasks: list[Task], query: RankingQuery) ->
         sizes=sorted({size for size in (query.size, *(rate.size for rate in rates)) if size}),
         vendors=sorted({p.card.specs.vendor for p in profiles if p.card.listed and p.card.specs.vendor}),
     )
-
-
-def _objection_to(price: CardPrice | None, query: RankingQuery) -> str | None:
-    if price is None:
-        return "no known price" if query.budget or query.by == "dollar" else None
-    if query.budget and price.dollars > query.budget:
-        return f"{price.basis} {text.dollars(price.dollars)}"
-    return None
-
-
-def _row(profile: Profile, query: RankingQuery, figure: Rate, price: CardPrice | None) -> RankedCard | None:
-    card = profile.card
-    ceiling = None if figure.origin == "spec" else profile.ceiling(query.task, figure)
-    divisors = {
-        "rate": 1,
-        "watt": card.specs.watts,
-        "dollar": price.dollars / card.specs.gpus_per_board if price else None,
-        "ceiling": ceiling.rate if ceiling else None,
-    }
-    if not (divisor := divisors[query.by]):
-        return None
-    return RankedCard(
-        rank=0,
-        group=_group(figure),
-        card=card.slug,
-        name=card.name,
-        kind=card.kind,
-        vendor=card.specs.vendor,
-        architecture=card.specs.architecture,
-        sm_count=card.sm_count,
-        value=figure.rate / divisor,
-        figure=figure,
-        ceiling=ceiling,
-        share_of_ceiling=figure.rate / ceiling.rate if ceiling else None,
-        watts=card.specs.watts,
-        price=price,
-        gpus_per_board=card.specs.gpus_per_board,
-    )
-
-
-def _is_expected(profile: Profile, query: RankingQuery) -> bool:
-    """The lab's cards are, except a CPU in a ranking of transfers, and any that lacks the hardware."""
-    if not (profile.measured_devices and "measured" in query.origins):
-        return False
-    if query.precision not in HEADLINE_PRECISIONS:
-        return bool(profile.card.specs.per_clock(query.precision, matrix=True)) or query.task in profile.rates
-    return not (profile.card.kind == "cpu" and query.workload in TRANSFERS)
-
-
-def _why_unranked(profile: Profile, query: RankingQuery, figure: Rate | None) -> str:
-    if figure and _group(figure) == "timed":
-        return "no rated power is known" if query.by == "watt" else "no ceiling is known"
-    if profile.of(query.task, "measured"):
-        return "not measured at this size and backend"
-    return profile.why_not(query.task)
-
-
-def _group(figure: Rate) -> Group:
-    if figure.origin == "published":
-        return "other_definition" if figure.other_definition else "published"
-    return "spec" if figure.origin == "spec" else "timed"
-
-
-def _numbered(rows: list[RankedCard]) -> list[RankedCard]:
-    # Scripts may disagree on the unit of their own workload, and rates in different units have no order.
-    units = Counter(row.figure.unit for row in rows)
-    commonest = max(units, key=units.__getitem__, default=None)
-    rows = [row for row in rows if row.figure.unit == commonest]
-    rows.sort(key=lambda row: (_GROUPS.index(row.group), -row.value, row.name))
-    places: Counter[Group] = Counter()
-    for row in rows:
-        places[row.group] += 1
-        row.rank = places[row.group]
-    return rows
 
 
 def _passes_filters(profile: Profile, query: RankingQuery) -> bool:

@@ -1,7 +1,6 @@
 """What a ranking is asked for, and the rows that answer it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
@@ -35,7 +34,7 @@ class RankingQuery(ViewQuery):
     vendor: str | None = Field(None, max_length=MAX_NAME_LENGTH, description="Such as NVIDIA, AMD or Intel")
     memory: float | None = Field(None, gt=0, le=1e6, description="Keep cards with at least this many GB")
 
-    @cached_property
+    @property
     def origins(self) -> list[ShownOrigin]:
         return [name for name in ORIGINS if (name in self.origin if self.origin else name != "imported")]
 

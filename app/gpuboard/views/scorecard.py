@@ -1,20 +1,22 @@
 """The ranking's leading cards against every headline task, or against each version of a workload."""
 
 from dataclasses import dataclass
+from heapq import nsmallest
 from typing import Literal
 
 from gpuboard.lab import Lab
 from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, Task
 from gpuboard.views.missing_results import fault, standing
-from gpuboard.views.profiles import CardPrice, Profile
-from gpuboard.views.ranking_rows import RankingQuery
+from gpuboard.views.profiles import CardPrice, Profile, profile_of
+from gpuboard.views.ranking_order import Order
+from gpuboard.views.ranking_rows import RankedCard, RankingQuery
 from gpuboard.views.search import describe
 from gpuboard.views.shown_rate import Rate, at_largest_shared_size
 
 Shelf = Literal["offers", "lab", "elsewhere", "spec", "unpriced"]
 TRAINING_TASK = Task(DEFAULT_TASK.workload, "bf16")
 _MOST_ROWS: dict[Shelf, int] = {"offers": 500, "lab": 60, "elsewhere": 10, "spec": 6, "unpriced": 4}
-_MOST_ROWS_SOUGHT = 40
+_MOST_ROWS_SOUGHT = 25
 _MACHINES_NAMED = 3
 
 
@@ -75,6 +77,27 @@ class Entrant:
     value: float | None = None
 
 
+def shelved(
+    lab: Lab, rows: list[RankedCard], found: Order, asking: dict[str, float]
+) -> dict[Shelf, list[Entrant]]:
+    """A card with an asking price stays in view through any search, so that offers can be collected."""
+    values = {row.card: row.value for row in rows}
+    places: dict[str, Shelf] = dict.fromkeys(sorted(asking, key=lambda slug: -values.get(slug, 0)), "offers")
+    for row in found.rows:
+        is_own = profile_of(lab, row.card).measured_devices
+        places.setdefault(row.card, "lab" if is_own else "spec" if row.group == "spec" else "elsewhere")
+    for card in found.unranked:
+        places.setdefault(card.card, "lab")
+    for card in found.unpriced:
+        places.setdefault(card.card, "unpriced")
+    shelves: dict[Shelf, list[Entrant]] = {}
+    for slug, shelf in places.items():
+        profile = profile_of(lab, slug)
+        entrant = Entrant(profile, profile.price(lab, asking.get(slug)), values.get(slug))
+        shelves.setdefault(shelf, []).append(entrant)
+    return shelves
+
+
 def scorecard(
     lab: Lab, query: RankingQuery, shelves: dict[Shelf, list[Entrant]], versions: list[str]
 ) -> Scorecard:
@@ -108,10 +131,10 @@ def _tasks(query: RankingQuery, profiles: list[Profile], versions: list[str]) ->
 
 
 def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> ScoreRow:
-    profile, scores = entrant.profile, []
+    profile, origins, scores = entrant.profile, query.origins, []
     for before, task in zip([None, *tasks], tasks, strict=False):
         size = query.size if task.workload == query.workload else None
-        figure = standing(profile, task, query.origins, query.backend, size)
+        figure = standing(profile, task, origins, query.backend, size)
         score = Score(figure, None if figure else fault(profile, task))
         if figure and before and "@" in task.workload:
             pair = at_largest_shared_size(profile.by_size(task), profile.by_size(before))
@@ -122,7 +145,7 @@ def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> 
         card=profile.card.slug,
         name=profile.card.name,
         description=describe(profile),
-        machines=sorted(lab.machines[host].name for host in hosts)[:_MACHINES_NAMED],
+        machines=nsmallest(_MACHINES_NAMED, (lab.machines[host].name for host in hosts)),
         machine_count=len(hosts),
         gpus_per_board=profile.card.specs.gpus_per_board,
         price=entrant.price,

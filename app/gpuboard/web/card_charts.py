@@ -33,7 +33,7 @@ def rate_facts(rate: Rate) -> dict[str, object]:
 
 
 def rate_bar(slug: str, name: str, colour: str, rate: Rate, ceiling: Rate | None = None) -> Bar:
-    kind = "spec ceiling" if rate.origin == "spec" else rate.origin
+    kind: str = "spec ceiling" if rate.origin == "spec" else rate.origin
     if rate.other_definition:
         kind += f" {rate.other_definition.removesuffix(' FFT')}"
     elif rate.size and rate.origin != "spec":
