@@ -29,7 +29,13 @@ def provenance(rate: Rate) -> str:
 def rate_facts(rate: Rate) -> dict[str, object]:
     """The columns that a CSV gives a rate, besides its origin."""
     software = ", ".join(filter(None, (rate.software, rate.other_definition)))
-    return {"unit": unit_symbol(rate.unit), "size": rate.size, "software": software, "source": rate.source}
+    return {
+        "unit": unit_symbol(rate.unit),
+        "size": rate.size,
+        "software": software,
+        "source": rate.source,
+        "note": rate.note,
+    }
 
 
 def rate_bar(slug: str, name: str, colour: str, rate: Rate, ceiling: Rate | None = None) -> Bar:
