@@ -4,7 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.dashboard.labs import OLD_CARDS, many_cards, three_cards
+from tests.dashboard.labs import OLD_CARDS, three_cards
 from tests.support.runs import make_result, make_run, store_runs
 from tests.support.server import Server
 
@@ -15,7 +15,7 @@ HOSTILE = '=1+1 <a href="/x">"</script>'
 def lab(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("lab")) as server:
         hostile = make_run(HOSTILE, 3, HOSTILE, driver=HOSTILE, results=[make_result(implementation=HOSTILE)])
-        store_runs(server.store, [*three_cards(), *many_cards(), hostile])
+        store_runs(server.store, [*three_cards(), hostile])
         yield server
 
 

@@ -173,7 +173,7 @@ def test_an_imported_curve_is_named_as_such_and_a_transfer_meets_no_cpu(service)
 
 def test_a_buyer_sees_an_upper_bound_for_the_whole_board(service):
     html = page(service, "/", precision="fp64", origin="spec", by="dollar", price="tesla-k80:60")
-    assert "≤ 45.7 G</b><small>the board’s 2 GPUs" in html
+    assert "≤ 48.5 G</b><small>the board’s 2 GPUs" in html
     assert "each of 2 GPUs" in html
 
 

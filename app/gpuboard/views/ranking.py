@@ -13,7 +13,7 @@ from gpuboard.views.profiles import Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import check_names
 from gpuboard.views.ranking_order import Order, in_rank_order
 from gpuboard.views.ranking_rows import LeftOut, Metric, RankedCard, RankingQuery, value_text
-from gpuboard.views.scorecard import Scorecard, scorecard, shelved
+from gpuboard.views.scorecard import Scorecard, scorecard, shelved, table_order
 from gpuboard.views.search import is_sought
 from gpuboard.views.versions import chosen_version, versions_of
 
@@ -79,7 +79,7 @@ def _summary(rows: list[RankedCard], unpriced: list[LeftOut], query: RankingQuer
         return f"No card has a figure for {query.task.title} with these settings."
     offers = [row for row in rows if row.is_offer and query.is_buying]
     own = [row for row in rows if row.figure.origin == "measured"]
-    leader = (offers or own or rows)[0]
+    leader = offers[0] if offers else min(own or rows, key=table_order)
     scope = "Of the cards that you priced" if offers else text.SCOPES[leader.figure.origin]
     if not offers and (query.q or query.vendor or query.memory or query.budget):
         scope += ", of the cards found"

@@ -77,13 +77,18 @@ class Entrant:
     value: float | None = None
 
 
+def table_order(row: RankedCard) -> tuple[bool, bool, float]:
+    """Real figures by value, whoever measured them, and only then other definitions and ceilings."""
+    return row.group == "spec", row.group == "other_definition", -row.value
+
+
 def shelved(
     lab: Lab, rows: list[RankedCard], found: Order, asking: dict[str, float]
 ) -> dict[Shelf, list[Entrant]]:
     """A card with an asking price stays in view through any search, so that offers can be collected."""
     values = {row.card: row.value for row in rows}
     places: dict[str, Shelf] = dict.fromkeys(sorted(asking, key=lambda slug: -values.get(slug, 0)), "offers")
-    for row in found.rows:
+    for row in sorted(found.rows, key=table_order):
         is_own = profile_of(lab, row.card).measured_devices
         places.setdefault(row.card, "lab" if is_own else "spec" if row.group == "spec" else "elsewhere")
     for card in found.unranked:

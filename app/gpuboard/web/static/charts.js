@@ -80,9 +80,10 @@ function placeLabels({ data, layout }, width, font) {
   const taken = points.map(({ x, y, level }) => ({ left: x - 3, right: x + 3, y, half: 3, level }));
   Object.assign(trace, { mode: "markers+text", text: trace.x.map(() => ""), textposition: trace.x.map(() => "middle left"), textfont: { size } });
   for (const { name, level, i, x, y } of points.slice(0, 40)) {
+    // The frontier of ceilings, of level 2, has a crowd to its right and below it.
     const length = ruler.measureText(name).width + 4;
     const sides = { "middle left": [x - 8 - length, y], "middle right": [x + 8, y], "top center": [x - length / 2, y - size - 2], "bottom center": [x - length / 2, y + size + 2] };
-    for (const [side, [left, middle]] of Object.entries(sides)) {
+    for (const [side, [left, middle]] of Object.entries(sides).slice(0, level === 2 ? 1 : 4)) {
       const box = { left, right: left + length, y: middle, half: size * 0.8, level: Infinity };
       const covers = (other) => other.level >= level && other.left < box.right && box.left < other.right && Math.abs(other.y - box.y) < other.half + box.half;
       if (left < 0 || box.right > across || middle < size / 2 || taken.some(covers)) continue;
