@@ -1,4 +1,6 @@
-FROM python:3.12-slim AS base
+# The extra cuda11 needs PYTHON=3.13.
+ARG PYTHON=3.15
+FROM python:${PYTHON}-slim AS base
 RUN useradd --create-home --uid 10001 gpuboard
 COPY . /src
 

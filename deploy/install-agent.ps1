@@ -37,10 +37,10 @@ function Find-Python {
     $ErrorActionPreference = 'SilentlyContinue'
     # The task's account cannot read a Python in someone's profile. Python compares the paths itself,
     # because PowerShell may read a user's name back in another code page.
-    $probe = 'import sys; from pathlib import Path; sys.version_info >= (3, 11) and ' +
+    $probe = 'import sys; from pathlib import Path; sys.version_info >= (3, 13) and ' +
         'not Path(sys.base_prefix).is_relative_to(Path.home()) and print(sys.executable)'
-    # Python 3.14 comes last, because the CuPy for Kepler cards stops at 3.13.
-    $found = @(foreach ($version in '-3.13', '-3.12', '-3.11') { py $version -c $probe 2>$null })
+    # Python 3.13 comes first, because the CuPy for Kepler cards stops there.
+    $found = @(foreach ($version in '-3.13', '-3.15', '-3.14') { py $version -c $probe 2>$null })
     $found += python -c $probe 2>$null
     $found | Where-Object { $_ } | Select-Object -First 1
 }
@@ -86,19 +86,23 @@ Sync-Environment (Join-Path $Prefix 'environment.txt')
 $venv = Join-Path $Prefix 'venv'
 $agent = Join-Path $venv 'Scripts\gpuagent.exe'
 $python = Find-Python
+# Packages that were built for one Python do not load in another.
+$version = Get-Content (Join-Path $venv 'pyvenv.cfg') -ErrorAction SilentlyContinue
+$isNewEnough = $version -match '^version(_info)? = 3\.(1[3-9]|[2-9]\d)'
 if ($python) {
-    Invoke-Checked $python -m venv $venv
+    if (-not $isNewEnough) { Invoke-Checked $python -m venv --clear $venv }
+    Invoke-Checked (Join-Path $venv 'Scripts\python.exe') -m ensurepip
     Invoke-Checked (Join-Path $venv 'Scripts\python.exe') -m pip install --quiet --upgrade $Source
 } elseif (Get-Command uv -ErrorAction SilentlyContinue) {
     # By default uv keeps its Pythons in the installing user's profile, and links to files there.
     $env:UV_PYTHON_INSTALL_DIR = Join-Path $Prefix 'python'
     $env:UV_LINK_MODE = 'copy'
-    Invoke-Checked uv venv --quiet --allow-existing --python 3.13 $venv
+    if (-not $isNewEnough) { Invoke-Checked uv venv --quiet --clear --python 3.13 $venv }
     # Offline, uv would still choose versions from an index that it remembers.
     $index = @(if ($Wheels) { '--no-index' })
     Invoke-Checked uv pip install --quiet @index --python $venv --reinstall-package gpuboard $Source
 } else {
-    throw 'Install Python 3.11 or later for all users, or uv, which fetches one.'
+    throw 'Install Python 3.13 or later for all users, or uv, which fetches one.'
 }
 
 # The home holds the token.

@@ -91,20 +91,22 @@ if [ -n "$wheels" ]; then
     export PIP_NO_INDEX=1 PIP_FIND_LINKS="$links" UV_OFFLINE=1 UV_FIND_LINKS="$links"
 fi
 
+is_new_enough() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 13))' 2>/dev/null; }
+
 install_package() {
-    # Python 3.14 comes last, because the CuPy for Kepler cards stops at 3.13.
-    for python in "$prefix/venv/bin/python" python3.13 python3.12 python3.11 python3; do
-        if "$python" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            [ -x "$prefix/venv/bin/python" ] || "$python" -m venv "$prefix/venv"
+    # Python 3.13 comes first, because the CuPy for Kepler cards stops there.
+    for python in "$prefix/venv/bin/python" python3.13 python3.15 python3.14 python3; do
+        if is_new_enough "$python" && "$python" -c 'import ensurepip' 2>/dev/null; then
+            is_new_enough "$prefix/venv/bin/python" || "$python" -m venv --clear "$prefix/venv"
             "$prefix/venv/bin/python" -m pip --version >/dev/null 2>&1 || break
             "$prefix/venv/bin/python" -m pip install --quiet --upgrade "$source"
             return
         fi
     done
-    command -v uv >/dev/null || fail "install Python 3.11+ with its venv module, or uv, which fetches one"
+    command -v uv >/dev/null || fail "install Python 3.13+ with its venv module, or uv, which fetches one"
     # By default uv keeps its Pythons in root's home, which the agent's user cannot read.
     export UV_PYTHON_INSTALL_DIR="$prefix/python"
-    [ -x "$prefix/venv/bin/python" ] || uv venv --quiet --python '>=3.11,<3.14' "$prefix/venv"
+    is_new_enough "$prefix/venv/bin/python" || uv venv --quiet --python 3.13 "$prefix/venv" --clear
     # Offline, uv would still choose versions from an index that it remembers.
     uv pip install --quiet ${wheels:+--no-index} --python "$prefix/venv" --reinstall-package gpuboard "$source"
 }

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Runs tests/windows on the built wheel, with Windows Python and Intel's OpenCL under Debian's Wine.
+# It uses the oldest Python that the package allows, since `make test` uses a later one.
 # Arguments go to pytest. Delete the cache folder to set everything up afresh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,7 +20,7 @@ windows() {
 
 # Unlike pip, uv chooses dependencies for the system that it is told of.
 install_for_windows() {
-    .venv/bin/uv pip install --quiet --python .venv --python-platform x86_64-pc-windows-msvc --python-version 3.12 \
+    .venv/bin/uv pip install --quiet --python .venv --python-platform x86_64-pc-windows-msvc --python-version 3.13 \
         --only-binary :all: --link-mode copy --target "$@"
 }
 
@@ -37,7 +38,7 @@ create_prefix() {
     printf '%s\n' 'LIBRARY bcryptprimitives.dll' EXPORTS 'ProcessPrng = advapi32.SystemFunction036' >"$cache/random.def"
     ld -m i386pep --shared --entry 0 --output "$drive/windows/system32/bcryptprimitives.dll" "$cache/random.def"
 
-    micromamba create --quiet --yes --platform win-64 --prefix "$drive/Python" --channel conda-forge python=3.12 ucrt
+    micromamba create --quiet --yes --platform win-64 --prefix "$drive/Python" --channel conda-forge python=3.13 ucrt
     # Its queries abort under Wine 8, and the platform module does without it.
     rm "$drive/Python/DLLs/_wmi.pyd"
     windows 'C:\Python\python.exe' -m venv "$venv"

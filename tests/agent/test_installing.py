@@ -122,6 +122,8 @@ def test_the_recipe_installs_from_a_wheel_folder_with_no_server_package(wheels, 
         "room=B 12",
     )
     path = stand_ins(tmp_path / "bin", {"python3.13": f'exec "{sys.executable}" "$@"'})
+    # An earlier install, whose Python is too old.
+    stand_ins(prefix / "venv/bin", {"python": "exit 1"})
     succeed(INSTALLER, server.url, *options, stdin=server.token(), PATH=path, PIP_COMPILE="0")
     succeed(prefix / "venv/bin/gpuagent", "submit", *ONE_CASE, cwd=tmp_path)
     machine = server.get(f"/runs/{stored(server)[0]}")["machine"]
@@ -133,7 +135,7 @@ def test_the_recipe_installs_from_a_wheel_folder_with_no_server_package(wheels, 
 
 def test_the_recipe_uses_uv_beside_an_old_python_and_schedules(wheels, server, tmp_path, agent_home):
     log, seen, prefix = tmp_path / "root-commands", tmp_path / "agents-environment", tmp_path / "agent"
-    scripts = dict.fromkeys(("python3", "python3.11", "python3.12", "python3.13"), "exit 1")
+    scripts = dict.fromkeys(("python3", "python3.13", "python3.14", "python3.15"), "exit 1")
     scripts |= {name: f'echo {name} "$@" >>{log}' for name in ("useradd", "usermod", "systemctl")}
     scripts["id"] = '[ "$1" = -u ] && echo 0'
     identity = f"GPUAGENT_HOME={agent_home} GPUAGENT_MACHINE_ID={os.environ['GPUAGENT_MACHINE_ID']}"
@@ -192,9 +194,9 @@ def test_the_last_job_of_a_refused_series_measures_and_fails(tmp_path, agents_co
     ("extra", "python", "package"),
     [
         ("cuda11", "3.13", "cupy-cuda11x==13.6"),
-        ("cuda12", "3.11", "nvidia-cublas-cu12=="),
-        ("cuda13", "3.13", "nvidia-cublas=="),
-        ("server", "3.11", "uvicorn=="),
+        ("cuda12", "3.15", "nvidia-cublas-cu12=="),
+        ("cuda13", "3.15", "nvidia-cublas=="),
+        ("server", "3.15", "uvicorn=="),
     ],
 )
 def test_windows_has_wheels_for_everything(extra, python, package):

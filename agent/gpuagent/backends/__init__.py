@@ -8,7 +8,7 @@ import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,7 +16,6 @@ from numpy.typing import DTypeLike, NDArray
 from gpuagent import report
 from gpuagent.definitions import BACKENDS, DOUBLE, PRECISIONS, SINGLE, BackendName, Precision
 
-T = TypeVar("T")
 HostArray = NDArray[Any]
 # A CuPy array, an OpenCL buffer or a NumPy array, by backend.
 DeviceArray = Any
@@ -158,7 +157,7 @@ class Backend(ABC):
         self.finish()
         return target
 
-    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+    def keep[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """Make a plan or a table once, and keep it until the case ends."""
         if key not in self._kept:
             self._kept[key] = make()

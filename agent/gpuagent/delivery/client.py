@@ -8,7 +8,6 @@ import ssl
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import httpx2
@@ -29,8 +28,6 @@ _REFUSALS = (400, 409, 413, 422)
 _HANG_UPS = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
 # OpenSSL, macOS and Windows each have their own words.
 _OUT_OF_DATE = re.compile("certificate (is not yet valid|has expired|is expired|is not within its validity)")
-
-_AnswerT = TypeVar("_AnswerT", bound=BaseModel)
 
 
 class RefusedError(AgentError):
@@ -114,9 +111,9 @@ class Client(contextlib.AbstractContextManager["Client"]):
             raise AgentError(f"{self._server} answered with the receipt of another run.")
         return receipt
 
-    def _ask(
-        self, method: str, route: str, expected: type[_AnswerT], body: str | None = None, clock: bool = False
-    ) -> _AnswerT:
+    def _ask[Answer: BaseModel](
+        self, method: str, route: str, expected: type[Answer], body: str | None = None, clock: bool = False
+    ) -> Answer:
         url = f"{self._server}/api/v1/{route}"
         headers = {CLOCK_HEADER: datetime.now(UTC).isoformat()} if clock else {}
         try:

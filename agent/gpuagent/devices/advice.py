@@ -123,7 +123,7 @@ def _why_another_cupy(capability: str, probed: ProbeResults) -> str:
         return (
             f"No one CuPy suits all cards here; this one needs {oldest.package} in an environment of its own."
         )
-    return f"This card and driver need {oldest.package}, which needs Python 3.13 or older."
+    return f"This card and driver need {oldest.package}, which needs Python 3.13."
 
 
 def why_no_opencl(vendor: str | None, probed: ProbeResults) -> str:

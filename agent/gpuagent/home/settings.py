@@ -9,7 +9,6 @@ import re
 import socket
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 import platformdirs
@@ -38,9 +37,6 @@ class _Preferences(_Saved):
     name: Name | None = None
     labels: Facts = Field(default_factory=dict)
     exclude: list[Name] = Field(default_factory=list)
-
-
-_SavedT = TypeVar("_SavedT", bound=_Saved)
 
 
 @dataclass(frozen=True)
@@ -171,7 +167,7 @@ def _state_dir() -> Path:
         raise unusable_home(error.strerror) from None
 
 
-def _load(model: type[_SavedT], path: Path) -> _SavedT:
+def _load[SavedT: _Saved](model: type[SavedT], path: Path) -> SavedT:
     try:
         return model.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
     except FileNotFoundError:

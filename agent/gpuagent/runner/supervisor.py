@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 from gpuagent.definitions import BackendName
 from gpuagent.devices import LocalDevice
@@ -16,7 +16,6 @@ from gpuagent.timing.jobs import Job, without_rate
 from gpuagent.timing.worker import serve
 from gpuagent.workloads.registry import UserFile
 
-T = TypeVar("T")
 # On top of a case's expected time: enough to start a driver and compile a kernel on a slow host.
 PATIENCE = 180.0
 # Once a load is prepared, its worker is heard from every second.
@@ -37,7 +36,7 @@ class Worker:
         self._listen = listen
         self._child.send(device)
 
-    def ask(self, question: Callable[[LocalDevice], T], patience: float) -> T:
+    def ask[T](self, question: Callable[[LocalDevice], T], patience: float) -> T:
         """Raises ChildLostError."""
         self._child.send(question)
         return cast(T, self._child.receive(patience))
@@ -73,7 +72,7 @@ class Supervisor:
             self._worker.assign(self._device, self.listen)
         return self._worker
 
-    def ask(self, question: Callable[[LocalDevice], T], patience: float) -> T:
+    def ask[T](self, question: Callable[[LocalDevice], T], patience: float) -> T:
         """Raises ChildLostError."""
         try:
             return self.start().ask(question, patience)

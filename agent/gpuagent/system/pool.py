@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from gpuagent.system.child import Channel, Child, environment
-
-Task = TypeVar("Task")
-T = TypeVar("T")
 
 
 class Pool:
@@ -18,7 +15,7 @@ class Pool:
     cpu_seconds = 0.0
 
     @classmethod
-    def map(cls, function: Callable[[Task], T], tasks: Sequence[Task], processes: int) -> list[T]:
+    def map[Task, T](cls, function: Callable[[Task], T], tasks: Sequence[Task], processes: int) -> list[T]:
         """A process takes the next task when it is free. Raises ChildLostError."""
         if min(len(tasks), processes) == 1:
             return [function(task) for task in tasks]

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-T = TypeVar("T")
 # Threads take turns at the GIL between NumPy calls, at some 15 µs a turn. Each further thread therefore needs
 # longer calls, though they overflow a core's own cache.
 BLOCK_BYTES_A_THREAD = 2**18
@@ -35,7 +34,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def map_blocks(function: Callable[[slice], T], count: int, step: int) -> list[T]:
+def map_blocks[T](function: Callable[[slice], T], count: int, step: int) -> list[T]:
     """Apply `function` to consecutive slices of `count` items.
 
     A thread takes the next slice when it is free, so that a slow core holds up no other.
@@ -54,7 +53,7 @@ def map_blocks(function: Callable[[slice], T], count: int, step: int) -> list[T]
     return [values[start] for start in sorted(values)]
 
 
-def map_items(function: Callable[[slice], T], count: int, item_bytes: int) -> list[T]:
+def map_items[T](function: Callable[[slice], T], count: int, item_bytes: int) -> list[T]:
     """`map_blocks`, with the size of block that suits the number of threads."""
     block = min(BLOCK_BYTES_A_THREAD * Cores.count, LARGEST_BLOCK)
     return map_blocks(function, count, max(1, block // max(1, item_bytes)))

@@ -1,7 +1,6 @@
 """Random inputs and the checks' arithmetic on large host arrays, on all cores."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,12 +8,11 @@ from gpuagent.backends import HostArray
 from gpuagent.system.threads import blas, map_blocks, map_items
 from gpuagent.workloads import Check, ceil_div
 
-T = TypeVar("T")
 BLOCK_ELEMENTS = 2**17
 RANDOM_STREAM = 2**20
 
 
-def map_rows(function: Callable[[slice], T], matrix: HostArray) -> list[T]:
+def map_rows[T](function: Callable[[slice], T], matrix: HostArray) -> list[T]:
     return map_items(function, len(matrix), matrix[0].nbytes)
 
 

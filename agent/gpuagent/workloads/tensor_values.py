@@ -44,7 +44,8 @@ def _values(type_name: str) -> HostArray:
 def _even_steps(type_name: str) -> HostArray:
     """The bits of evenly spaced numbers from -1 to 1, one for each bit pattern."""
     bits = _all_bits(type_name)
-    return ((bits + 0.5) / len(bits) * 2 - 1).astype(number_type(type_name)).view(bits.dtype)
+    numbers: HostArray = (bits + 0.5) / len(bits) * 2 - 1
+    return numbers.astype(number_type(type_name)).view(bits.dtype)
 
 
 def make_uniform(matrix: HostArray, precision: Precision) -> None:

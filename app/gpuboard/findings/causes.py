@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from gpuagent.definitions import TRANSFERS
 from gpuboard import text
@@ -26,8 +25,6 @@ _HOTTER_BY_C = 10
 # In how much larger a share of its cases a device must be held back. Sound cards often reach their power cap.
 _THROTTLING_MARGIN = 0.05
 _POWER_CAP_MARGIN = 0.4
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def upgrades(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Upgra
     return tuple(sorted(changed, key=lambda upgrade: (upgrade.component != DRIVER, upgrade.component)))
 
 
-def by_upgrade(items: Iterable[T], of: Callable[[T], Sequence[Upgrade]]) -> dict[str, list[T]]:
+def by_upgrade[T](items: Iterable[T], of: Callable[[T], Sequence[Upgrade]]) -> dict[str, list[T]]:
     """Each item that has an upgrade, under the one that it shares with the most others."""
     explained = [item for item in items if of(item)]
     shared = Counter(upgrade.outcome for item in explained for upgrade in of(item))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Self, TypeVar
+from typing import Self
 
 from gpuboard.errors import Problem
 from gpuboard.importers import cells, dates
@@ -33,8 +33,6 @@ _GPUBENCH_SIZES = (
 )
 _SUMMARY = re.compile(r"(grand |sub)?totals?|sum|average|mean|median", re.IGNORECASE)
 _FORMULA_ERROR = re.compile(r"#(N/A|[A-Z][A-Z/0]+[!?])")
-
-Meaning = TypeVar("Meaning")
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ class _NamedCells:
     position: FilePosition
     by_column: dict[str, CellValue]
 
-    def read(self, column: str, meaning: Callable[[CellValue], Meaning]) -> Meaning:
+    def read[Meaning](self, column: str, meaning: Callable[[CellValue], Meaning]) -> Meaning:
         cell, heading = self.by_column[column], self.header.heading(column)
         if column in REQUIRED and cell == "":
             raise self.position.problem(heading, "the cell is empty")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, select, update
 
@@ -17,7 +17,6 @@ from gpuboard.store.tables import devices, machines, results, runs
 
 logger = logging.getLogger(__name__)
 
-_Item = TypeVar("_Item")
 _STANDING = runs.c.retracted_at.is_(None)
 
 
@@ -43,7 +42,7 @@ def refile(change: Change, which: ColumnElement[bool]) -> int:
     return len(rows)
 
 
-def _with_progress(items: Sequence[_Item], done: str, every: int) -> Iterator[_Item]:
+def _with_progress[Item](items: Sequence[Item], done: str, every: int) -> Iterator[Item]:
     for count, item in enumerate(items, 1):
         yield item
         if count % every == 0:

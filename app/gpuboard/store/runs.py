@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, Row, Text, bindparam, cast, select
@@ -16,8 +16,6 @@ from gpuboard.store.database import among
 from gpuboard.store.filing import parse_stored
 from gpuboard.store.reference import ReferenceRun, reference_runs
 from gpuboard.store.tables import devices, documents, results, runs, tokens
-
-Item = TypeVar("Item")
 
 _SUMMARIES = (
     select(
@@ -36,7 +34,7 @@ _VERDICTS = select(results.c.verdict).where(results.c.run == bindparam("run")).o
 
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Page[Item]:
     items: Sequence[Item]
     next: str | None
 

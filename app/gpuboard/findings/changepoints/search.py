@@ -148,7 +148,7 @@ def _shifts(rates: RateHistory, searched: _GroupTable, usual_noise: float) -> It
     noise = np.maximum(estimate_noise(table, usual_noise), LEAST_NOISE)
     levels = partition.levels(table, noise, _penalties(rates, rows, lengths))
     for column in np.flatnonzero(np.ptp(levels, axis=0) > 0):
-        place, length = suspects[column], lengths[column]
+        place, length = int(suspects[column]), lengths[column]
         values, threshold = searched.values[:, place], searched.thresholds[place]
         segments = _segments(values, rows[:length, column], levels[:length, column], noise[column])
         for before, after in pairwise(_in_force(rates, segments, threshold.size)):
