@@ -25,12 +25,12 @@ def beside(file: Path, ending: str) -> Path:
     return file.with_name(file.name + ending)
 
 
-def connect(file: Path, options: str = "mode=rw", timeout: float = 30) -> sqlite3.Connection:
+def connect(file: Path, options: str = "mode=rw") -> sqlite3.Connection:
     """Never creates the file."""
     # SQLite takes no host in a URI, so a Windows share keeps its name in the path.
     uri = file.absolute().as_uri().replace("file://", "file:////" if file.drive[:1] == "\\" else "file://", 1)
     return sqlite3.connect(
-        f"{uri}?{options}", timeout, isolation_level=None, check_same_thread=False, uri=True
+        f"{uri}?{options}", timeout=30, isolation_level=None, check_same_thread=False, uri=True
     )
 
 
