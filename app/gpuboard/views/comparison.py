@@ -101,9 +101,9 @@ class CardComparison:
         return {card.slug: card.name for card in self.cards}
 
 
-def compare(lab: Lab, query: ComparisonQuery) -> CardComparison:
+def compare(lab: Lab, query: ComparisonQuery, fewest: int = MIN_CARDS) -> CardComparison:
     profiles = {lab.current_slug(slug): profile_of(lab, slug) for slug in query.card}
-    if not MIN_CARDS <= len(profiles) <= MAX_CARDS:
+    if not fewest <= len(profiles) <= MAX_CARDS:
         message = f"Choose {MIN_CARDS} to {MAX_CARDS} different cards, not {len(profiles)}."
         raise Problem(422, message, field="card")
     baseline_slug = lab.current_slug(query.baseline or query.card[0])

@@ -1,6 +1,7 @@
 """All cards in order, for one workload and precision."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuagent.definitions import BACKENDS, HEADLINE_PRECISIONS, PRECISIONS, WORKLOADS, Precision
@@ -13,7 +14,7 @@ from gpuboard.views.profiles import Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import check_names
 from gpuboard.views.ranking_order import Order, in_rank_order
 from gpuboard.views.ranking_rows import LeftOut, Metric, RankedCard, RankingQuery, value_text
-from gpuboard.views.scorecard import Scorecard, scorecard, shelved, table_order
+from gpuboard.views.scorecard import Scorecard, on_one_shelf, scorecard, shelved, table_order
 from gpuboard.views.search import is_sought
 from gpuboard.views.versions import chosen_version, versions_of
 
@@ -42,9 +43,10 @@ class Ranking:
     scorecard: Scorecard
 
 
-def rank(lab: Lab, query: RankingQuery) -> Ranking:
+def rank(lab: Lab, query: RankingQuery, chosen: Sequence[str] = ()) -> Ranking:
+    """Of all cards, or for a report, of the `chosen` ones alone."""
     check_names(lab, query.precision, query.backend)
-    profiles = all_profiles(lab)
+    profiles = [profile_of(lab, slug) for slug in chosen] or all_profiles(lab)
     tasks = tasks_of(profiles)
     versions = versions_of(lab, query.workload, (task.workload for task in tasks))
     query = query.model_copy(update={"workload": chosen_version(query.workload, versions)})
@@ -58,6 +60,7 @@ def rank(lab: Lab, query: RankingQuery) -> Ranking:
         [card for card in order.unpriced if card.card in sought],
     )
     _mark_frontiers(found.rows)
+    shelves = on_one_shelf(lab, order.rows, chosen) if chosen else shelved(lab, order.rows, found, asking)
     return Ranking(
         summary=_summary(found.rows, found.unpriced, query),
         workload=query.workload,
@@ -67,7 +70,7 @@ def rank(lab: Lab, query: RankingQuery) -> Ranking:
         unranked=found.unranked,
         unpriced=found.unpriced,
         choices=choices,
-        scorecard=scorecard(lab, query, shelved(lab, order.rows, found, asking), versions),
+        scorecard=scorecard(lab, query, shelves, versions),
     )
 
 

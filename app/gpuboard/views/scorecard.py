@@ -1,5 +1,6 @@
 """The ranking's leading cards against every headline task, or against each version of a workload."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
 from typing import Literal
@@ -13,9 +14,16 @@ from gpuboard.views.ranking_rows import RankedCard, RankingQuery
 from gpuboard.views.search import describe
 from gpuboard.views.shown_rate import Rate, at_largest_shared_size
 
-Shelf = Literal["offers", "lab", "elsewhere", "spec", "unpriced"]
+Shelf = Literal["chosen", "offers", "lab", "elsewhere", "spec", "unpriced"]
 TRAINING_TASK = Task(DEFAULT_TASK.workload, "bf16")
-_MOST_ROWS: dict[Shelf, int] = {"offers": 500, "lab": 60, "elsewhere": 10, "spec": 6, "unpriced": 4}
+_MOST_ROWS: dict[Shelf, int] = {
+    "chosen": 500,
+    "offers": 500,
+    "lab": 60,
+    "elsewhere": 10,
+    "spec": 6,
+    "unpriced": 4,
+}
 _MOST_ROWS_SOUGHT = 25
 _MACHINES_NAMED = 3
 
@@ -101,6 +109,13 @@ def shelved(
         entrant = Entrant(profile, profile.price(lab, asking.get(slug)), values.get(slug))
         shelves.setdefault(shelf, []).append(entrant)
     return shelves
+
+
+def on_one_shelf(lab: Lab, rows: list[RankedCard], slugs: Sequence[str]) -> dict[Shelf, list[Entrant]]:
+    """Every one of these cards, ranked or not."""
+    in_order = dict.fromkeys([*(row.card for row in sorted(rows, key=table_order)), *slugs])
+    profiles = (profile_of(lab, slug) for slug in in_order)
+    return {"chosen": [Entrant(profile, profile.price(lab)) for profile in profiles]}
 
 
 def scorecard(

@@ -40,17 +40,23 @@ class NodeVerification:
 
 
 def latest_verification(store: Store, machine_id: str) -> NodeVerification | None:
-    stored = verifications.latest_slots(store, machine_id)
+    if not (stored := verifications.latest_slots(store, machine_id)):
+        return None
+    runs = [(each.device, parse_stored(each.body)) for each in stored]
+    return node_verification(runs, min(each.started_at for each in stored))
+
+
+def node_verification(runs: list[tuple[int, report.Run]], started_at: datetime) -> NodeVerification | None:
+    """From the runs of one verification, each with its device's key."""
     slots, node = [], None
-    for each in stored:
-        run = parse_stored(each.body)
+    for device, run in runs:
         if node := run.verification:
-            slots.append(_slot(each.device, run, node))
+            slots.append(_slot(device, run, node))
     if node is None:
         return None
     return NodeVerification(
         id=node.id,
-        started_at=min(each.started_at for each in stored),
+        started_at=started_at,
         verdict=node.node_verdict,
         summary=_summary(node, slots),
         tolerance_percent=node.tolerance_percent,

@@ -27,9 +27,10 @@ class VerificationPanel:
 
 def verification_panel(store: Store, machine_id: str) -> VerificationPanel | None:
     node = latest_verification(store, machine_id)
-    if node is None:
-        return None
-    json_url = links.machine_url(machine_id, "/api/v1/verification")
+    return panel_of(node, links.machine_url(machine_id, "/api/v1/verification")) if node else None
+
+
+def panel_of(node: NodeVerification, json_url: str = "") -> VerificationPanel:
     charts = [
         _rate_chart(node.slots, ARITHMETIC, json_url),
         _rate_chart(node.slots, MEMORY, json_url),
