@@ -38,7 +38,7 @@ EARLIEST_RUN = datetime(2000, 1, 1, tzinfo=UTC)
 CLOCK_HEADER = "Gpuagent-Clock"
 
 Status = Literal["ok", "skipped", "failed", "wrong"]
-Verdict = Literal["pass", "fail", "untested"]
+VerificationVerdict = Literal["pass", "fail", "untested"]
 
 # What each flag says. A newer agent may send others, which are kept and shown by name.
 FLAGS = {
@@ -301,12 +301,12 @@ class Verification(Document):
     """One slot's part of a `gpuagent verify`. The node's fields are the same in each of its runs."""
 
     id: UUID = Field(description="Shared by the node's runs")
-    verdict: Verdict
+    verdict: VerificationVerdict
     faults: Faults = Field(default_factory=list)
     baseline: Text | None = Field(None, description="Its name; none if speed was not judged")
     tolerance_percent: Reading
     loads: Annotated[list[Load], Field(max_length=MAX_LOADS, fail_fast=True)] = Field(default_factory=list)
-    node_verdict: Verdict
+    node_verdict: VerificationVerdict
     node_faults: Faults = Field(default_factory=list, description="Those of no slot, such as a missing card")
     slots: Count = Field(description="How many runs the node's verification has")
 

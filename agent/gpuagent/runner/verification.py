@@ -8,7 +8,17 @@ from gpuagent.baselines import Model
 from gpuagent.definitions import ResultKey
 from gpuagent.errors import AgentError, Exit
 from gpuagent.home.settings import AgentSettings
-from gpuagent.report import MAX_FAULTS, Baseline, Fault, Load, LoadPoint, Result, Run, Verdict, Verification
+from gpuagent.report import (
+    MAX_FAULTS,
+    Baseline,
+    Fault,
+    Load,
+    LoadPoint,
+    Result,
+    Run,
+    Verification,
+    VerificationVerdict,
+)
 from gpuagent.runner.baseline_sources import BaselineFile, CardLoads, ask_server, counterpart, from_elsewhere
 from gpuagent.runner.device_run import EXCLUDED, Assignment
 from gpuagent.runner.faults import (
@@ -143,7 +153,7 @@ def _judge_speed(
     return replace(slot, loads=loads, faults=faults, baseline=baseline.name if is_judged else None)
 
 
-def _verdict(faults: Sequence[Fault]) -> Verdict:
+def _verdict(faults: Sequence[Fault]) -> VerificationVerdict:
     if any(each.kind != UNTESTED for each in faults):
         return "fail"
     return "untested" if faults else "pass"

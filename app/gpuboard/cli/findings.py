@@ -13,7 +13,7 @@ app = typer.Typer(help="List, acknowledge and reopen findings.", no_args_is_help
 
 FINDINGS_LISTED = 3  # An exit status. 1 and 2 mean that the command itself failed.
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="From `gpuboard finding list`.")]
-Note = Annotated[str | None, typer.Option(help="What was done about it.")]
+NoteOption = Annotated[str | None, typer.Option(help="What was done about it.")]
 
 
 @app.command("list")
@@ -47,13 +47,13 @@ def list_findings(
 
 
 @app.command()
-def acknowledge(ids: Ids, note: Note = None) -> None:
+def acknowledge(ids: Ids, note: NoteOption = None) -> None:
     """Take findings off the open list, until their fault worsens or happens again."""
     _remark(ids, "acknowledged", note)
 
 
 @app.command()
-def reopen(ids: Ids, note: Note = None) -> None:
+def reopen(ids: Ids, note: NoteOption = None) -> None:
     """Put acknowledged findings back on the open list."""
     _remark(ids, "reopened", note)
 

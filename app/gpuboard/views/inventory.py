@@ -10,7 +10,7 @@ from uuid import UUID
 from gpuagent.report import Device
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
 
-Status = Literal["in_place", "replaced", "retired", "moved"]
+DeviceStatus = Literal["in_place", "replaced", "retired", "moved"]
 
 
 @dataclass
@@ -21,7 +21,7 @@ class DeviceView:
     card: str
     driver: str | None
     unreachable: str | None
-    status: Status
+    status: DeviceStatus
     replaced: bool  # No longer in place, for whichever reason.
     run_count: int
     last_run: UUID
@@ -46,7 +46,7 @@ class PlacementView:
     first_run_at: datetime
     last_run_at: datetime
     run_count: int
-    status: Status
+    status: DeviceStatus
     moved_to: str | None
 
 
@@ -111,7 +111,7 @@ def placements_in(lab: Lab, machine: MachineRecord) -> list[PlacementView]:
     return views
 
 
-def _status(lab: Lab, device: DeviceRecord) -> Status:
+def _status(lab: Lab, device: DeviceRecord) -> DeviceStatus:
     if device.retired:
         return "retired"
     return "in_place" if lab.is_in_place(device) else "replaced"

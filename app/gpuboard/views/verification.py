@@ -18,7 +18,7 @@ class VerifiedSlot:
     device: int
     name: str
     slot: str  # A PCI address, or else the device's id.
-    verdict: report.Verdict
+    verdict: report.VerificationVerdict
     faults: list[report.Fault]
     baseline: str | None
     hottest_c: float | None
@@ -32,7 +32,7 @@ class VerifiedSlot:
 class NodeVerification:
     id: UUID
     started_at: datetime
-    verdict: report.Verdict
+    verdict: report.VerificationVerdict
     summary: str
     tolerance_percent: float
     faults: list[report.Fault]  # Those of no slot.

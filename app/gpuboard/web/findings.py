@@ -30,7 +30,7 @@ router = APIRouter(dependencies=[Depends(reader)], include_in_schema=False)
 
 PAGE_SIZE = 10
 _MACHINES_IN_LIST, _MACHINES_A_PAGE = 12, 1000
-Note = Annotated[str, Form(max_length=MAX_REASON_LENGTH, pattern=r"^[^\x00]*$")]
+NoteField = Annotated[str, Form(max_length=MAX_REASON_LENGTH, pattern=r"^[^\x00]*$")]
 
 
 class PageParameters(FindingFilter):
@@ -84,7 +84,11 @@ def finding_page(
 
 @router.post("/findings/{finding_id}/acknowledge")
 def acknowledge(
-    watcher: CurrentWatcher, token: Admin, finding_id: str, note: Note = "", seen: Annotated[str, Form()] = ""
+    watcher: CurrentWatcher,
+    token: Admin,
+    finding_id: str,
+    note: NoteField = "",
+    seen: Annotated[str, Form()] = "",
 ) -> Response:
     try:
         watcher.acknowledge(finding_id, token.name, note.strip() or None, seen or None)
@@ -97,7 +101,11 @@ def acknowledge(
 
 @router.post("/findings/{finding_id}/{verb}")
 def reopen_or_add_note(
-    watcher: CurrentWatcher, token: Admin, finding_id: str, verb: Literal["reopen", "notes"], note: Note = ""
+    watcher: CurrentWatcher,
+    token: Admin,
+    finding_id: str,
+    verb: Literal["reopen", "notes"],
+    note: NoteField = "",
 ) -> Response:
     watcher.remark(
         [finding_id], "reopened" if verb == "reopen" else "noted", token.name, note.strip() or None
