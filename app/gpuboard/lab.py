@@ -272,3 +272,5 @@ class HistoryPoint:
     driver: str | None
     os: str | None
     software: Mapping[str, str]
+    result: int  # Its place among the run's results.
+    reason: str | None

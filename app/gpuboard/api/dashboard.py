@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from gpuboard.http.auth import CurrentLab, CurrentStore, reader
+from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, reader
 from gpuboard.http.parameters import Search
 from gpuboard.views.card import CardQuery, CardView, view_card
 from gpuboard.views.comparison import CardComparison, ComparisonQuery, compare
-from gpuboard.views.fleet import Fleet, view_fleet
+from gpuboard.views.fleet import Fleet, FleetQuery, view_fleet
 from gpuboard.views.machine import MachineDetail, MachineQuery, view_machine
 from gpuboard.views.profiles import CardFacts, all_profiles
 from gpuboard.views.ranking import Ranking, rank
@@ -59,14 +59,19 @@ def search(lab: CurrentLab, q: Search = "", cards_only: bool = False) -> Suggest
 
 
 @router.get("/fleet")
-def get_fleet(lab: CurrentLab, q: Search = "") -> Fleet:
-    """The machines with their cards and last contact."""
-    return view_fleet(lab, q, datetime.now(UTC))
+def get_fleet(lab: CurrentLab, watcher: CurrentWatcher, query: Annotated[FleetQuery, Query()]) -> Fleet:
+    """The machines with their cards and last contact, and each device against its twins, the worst first."""
+    return view_fleet(lab, query, datetime.now(UTC), watcher.open_findings(lab) or ())
 
 
 @router.get("/fleet/{machine:path}")
 def get_fleet_machine(
-    machine: str, lab: CurrentLab, store: CurrentStore, query: Annotated[MachineQuery, Query()]
+    machine: str,
+    lab: CurrentLab,
+    store: CurrentStore,
+    watcher: CurrentWatcher,
+    query: Annotated[MachineQuery, Query()],
 ) -> MachineDetail:
     """One machine, by id or name: a device against its twins, and its history with software changes."""
-    return view_machine(lab, lab.machine(machine), query, store)
+    record = lab.machine(machine)
+    return view_machine(lab, record, query, store, watcher.open_findings(lab, record.id) or ())

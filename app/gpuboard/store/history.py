@@ -13,6 +13,7 @@ _LATEST = (
         *runs.c["id", "started_at", "machine"],
         *results.c["verdict", "rate", "flags"],
         *runs.c["driver", "os", "software"],
+        *results.c["position", "reason"],
     )
     .join_from(runs, results, results.c.run == runs.c.seq)
     .where(runs.c.device == bindparam("device"), runs.c.retracted_at.is_(None))
@@ -28,6 +29,6 @@ def series_history(store: Store, device: int, series: Series, limit: int = 200) 
     with store.database.read() as db:
         rows = db.execute(_LATEST, case | {"device": device, "limit": limit}).all()
     return [
-        HistoryPoint(run, started_at, machine, verdict, rate, flags.split(), driver, os, software)
-        for run, started_at, machine, verdict, rate, flags, driver, os, software in reversed(rows)
+        HistoryPoint(run, at, machine, verdict, rate, flags.split(), driver, os, software, place, reason)
+        for run, at, machine, verdict, rate, flags, driver, os, software, place, reason in reversed(rows)
     ]

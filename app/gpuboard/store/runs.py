@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Row, Text, bindparam, cast, select
+from sqlalchemy import ColumnElement, Row, Text, bindparam, cast, select, tuple_
 
 from gpuboard.figures import Verdict
 from gpuboard.lab import Lab, Origin, RunRecord, RunSummary
@@ -131,6 +131,19 @@ def list_runs(
         found = newest_runs(store, lab, which.conditions(), before, limit + 1)
     following = str(found[limit - 1][0]) if len(found) > limit else None
     return Page([summary for _, summary in found[:limit]], following)
+
+
+def runs_by_date(store: Store, lab: Lab, machine_id: str, cursor: str | None, limit: int) -> Page[RunSummary]:
+    """One machine's, the last to start first. An outbox may deliver them in any order."""
+    order = runs.c.started_at.desc(), runs.c.seq.desc()
+    chosen = select(runs.c.seq).where(runs.c.machine == machine_id).order_by(*order).limit(limit + 1)
+    if cursor:
+        last = select(runs.c.started_at, runs.c.seq).where(runs.c.seq == int(cursor)).correlate(None)
+        chosen = chosen.where(tuple_(runs.c.started_at, runs.c.seq) < last.scalar_subquery())
+    with store.database.read() as db:
+        rows = db.execute(_SUMMARIES.where(runs.c.seq.in_(chosen.correlate(None))).order_by(*order)).all()
+    following = str(rows[limit - 1].seq) if len(rows) > limit else None
+    return Page([_summary(row, lab) for row in rows[:limit]], following)
 
 
 def newest_runs(

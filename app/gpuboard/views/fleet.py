@@ -1,15 +1,39 @@
-"""The lab's machines, with their cards and last contact."""
+"""The lab's machines and their devices, the worst first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import attrgetter
 
-from gpuboard import text
-from gpuboard.lab import Lab, MachineRecord
-from gpuboard.placements import installed
+from pydantic import Field
 
+from gpuagent.report import MAX_NAME_LENGTH
+from gpuboard import text
+from gpuboard.findings.finding import Finding
+from gpuboard.lab import DeviceRecord, Lab, MachineRecord
+from gpuboard.placements import installed
+from gpuboard.views.query import PageNumber, ViewQuery, page_of
+from gpuboard.views.standing import (
+    DeviceRow,
+    Severity,
+    Trouble,
+    device_row,
+    device_title,
+    findings_by_device,
+    severity,
+    slot_labels,
+    slot_order,
+)
+from gpuboard.views.twin_table import twin_table
+
+DEVICES_A_PAGE = 40
 _RECENT = timedelta(days=7)
+
+
+class FleetQuery(ViewQuery):
+    q: str = Field("", max_length=MAX_NAME_LENGTH, description="Words that must all be found")
+    page: PageNumber = Field(1, description=f"Of `devices`, {DEVICES_A_PAGE} at a time")
 
 
 @dataclass(slots=True)
@@ -33,72 +57,160 @@ class FleetMachine:
 
 
 @dataclass(frozen=True)
-class Fleet:
-    """`cards` counts the GPUs of the machines in `items`."""
+class FleetCounts:
+    """A device counts once, under its worst trouble. `failing` includes the unreachable."""
+
+    machines: int
+    quiet_machines: int
+    gpus: int
+    devices: int
+    wrong: int
+    failing: int
+    slow: int
+
+
+@dataclass(frozen=True)
+class FleetOverview:
+    """`cards` counts the GPUs of the machines that were found. `devices` is one page, the worst first."""
 
     summary: str
     cards: list[Holding]
+    counts: FleetCounts
+    devices: list[DeviceRow]
+
+
+@dataclass(frozen=True)
+class Fleet(FleetOverview):
     items: list[FleetMachine]
     retired: list[FleetMachine]
 
 
-def view_fleet(lab: Lab, search: str, now: datetime) -> Fleet:
-    retired = [m for m in lab.machines.values() if m.retired and m.origin == "measured"]
-    retired.sort(key=attrgetter("name"))
-    items = _found(lab, list(lab.fleet), search)
-    counts: Counter[tuple[str, str]] = Counter()
-    for machine in items:
-        for holding in machine.gpus:
-            counts[holding.card, holding.name] += holding.devices
-    cards = [Holding(slug, name, count) for (slug, name), count in counts.most_common()]
-    return Fleet(_summary(items, counts.total(), search, now), cards, items, _found(lab, retired, search))
+class FleetSearch:
+    """What some words find. It builds rows only on request, since a page shows few of thousands."""
+
+    def __init__(self, lab: Lab, search: str, findings: Iterable[Finding] = ()) -> None:
+        self._lab, self._search, self._findings = lab, search, findings_by_device(findings)
+        words = search.casefold().split()
+        self._held: dict[str, list[DeviceRecord]] = defaultdict(list)
+        self._severities: dict[int, Severity] = {}  # Of the devices in trouble.
+        for slug, card in lab.cards.items():
+            table = twin_table(lab, slug)
+            for device, in_service in zip(card.devices, table.in_service, strict=True):
+                if in_service:
+                    self._held[device.machine_id].append(device)
+                    if (found := severity(table, device, self._findings.get(device.key, ()))).trouble:
+                        self._severities[device.key] = found
+
+        self.machines: list[MachineRecord] = []
+        self._devices: list[DeviceRecord] = []
+        for machine in lab.fleet:
+            devices = _matching(machine, self._held[machine.id], words)
+            if devices is not None:
+                self.machines.append(machine)
+                self._devices += sorted(devices, key=slot_order)
+        retired = [m for m in lab.machines.values() if m.retired and m.origin == "measured"]
+        retired.sort(key=attrgetter("name"))
+        self.retired = [m for m in retired if _matching(m, installed(lab, m.id), words) is not None]
+
+        troubled = [device for device in self._devices if device.key in self._severities]
+        self._troubled = sorted(troubled, key=lambda device: self._severities[device.key], reverse=True)
+        self.worst_by_machine = {
+            device.machine_id: self._severities[device.key] for device in reversed(self._troubled)
+        }
+
+    def overview(self, page: int, now: datetime) -> FleetOverview:
+        gpus = _holdings(device for machine in self.machines for device in self._held[machine.id])
+        gpus.sort(key=lambda holding: -holding.devices)
+        quiet = self.quiet(now)
+        troubles = Counter(self._severities[device.key].trouble for device in self._troubled)
+        counts = FleetCounts(
+            machines=len(self.machines),
+            quiet_machines=len(quiet),
+            gpus=sum(holding.devices for holding in gpus),
+            devices=len(self._devices),
+            wrong=troubles[Trouble.WRONG],
+            failing=troubles[Trouble.FAILING],
+            slow=troubles[Trouble.SLOW],
+        )
+        sound = [device for device in self._devices if device.key not in self._severities]
+        ordered = self._troubled + sorted(sound, key=lambda device: device.facts.kind == "cpu")
+        rows = self._device_rows(page_of(ordered, page, DEVICES_A_PAGE))
+        return FleetOverview(self._summary(counts, quiet, now), gpus, counts, rows)
+
+    def quiet(self, now: datetime) -> list[MachineRecord]:
+        """The longest silent first."""
+        since = now - _RECENT
+        return sorted((m for m in self.machines if m.last_contact < since), key=attrgetter("last_contact"))
+
+    def machine_row(self, machine: MachineRecord) -> FleetMachine:
+        devices = sorted(self._installed(machine.id), key=attrgetter("last_run_at"))
+        gpus = [device.facts for device in devices if device.card.kind != "cpu"]
+        return FleetMachine(
+            id=machine.id,
+            name=machine.name,
+            labels=dict(machine.labels),
+            os=machine.os,
+            gpus=_holdings(devices),
+            cpu=next((device.card.name for device in reversed(devices) if device.card.kind == "cpu"), None),
+            drivers=sorted({gpu.driver for gpu in gpus if gpu.driver}),
+            unreachable=sum(bool(gpu.unreachable) for gpu in gpus),
+            last_contact=machine.last_contact,
+        )
+
+    def _installed(self, machine_id: str) -> list[DeviceRecord]:
+        return self._held.get(machine_id) or installed(self._lab, machine_id)
+
+    def _device_rows(self, devices: Sequence[DeviceRecord]) -> list[DeviceRow]:
+        slots: dict[int, str | None] = {}
+        for machine_id in {device.machine_id for device in devices}:
+            slots |= slot_labels(self._held[machine_id])
+        return [
+            device_row(self._lab, one, slots[one.key], self._findings.get(one.key, ())) for one in devices
+        ]
+
+    def _summary(self, counts: FleetCounts, quiet: list[MachineRecord], now: datetime) -> str:
+        if not self.machines:
+            if self._search:
+                return f"No machine in service matches “{self._search}”."
+            return "Every machine is retired." if self.retired else "No machine has reported yet."
+        count = counts.machines
+        holding = f"{text.counted(count, 'machine')} {text.plural(count, 'holds', 'hold')}"
+        claim = f"{holding} {text.counted(counts.gpus, 'GPU') if counts.gpus else 'no GPU'}."
+        if self._troubled:
+            [worst] = self._device_rows(self._troubled[:1])
+            return f"{claim} The {device_title(worst.name, worst.slot)} in {worst.machine} {worst.problem}."
+        if not quiet:
+            return f"{claim} {text.plural(count, 'It has', 'All have')} reported in the last week."
+        days = text.counted((now - quiet[0].last_contact).days, "day")
+        others = f", and {len(quiet) - 1} more for over a week" if len(quiet) > 1 else ""
+        return f"{claim} Nothing has come from {quiet[0].name} for {days}{others}."
 
 
-def _found(lab: Lab, machines: list[MachineRecord], search: str) -> list[FleetMachine]:
-    rows = [_row(lab, machine) for machine in machines]
-    words = search.casefold().split()
-    return [row for row in rows if all(word in _searchable(row) for word in words)]
-
-
-def _searchable(row: FleetMachine) -> str:
-    labels = (f"{name}={value}" for name, value in row.labels.items())
-    texts = (row.name, row.os, row.cpu, *row.drivers, *labels, *(gpu.name for gpu in row.gpus))
-    return " ".join(filter(None, texts)).casefold()
-
-
-def _row(lab: Lab, machine: MachineRecord) -> FleetMachine:
-    gpus: dict[str, Holding] = {}
-    drivers, cpu, unreachable = set(), None, 0
-    for device in installed(lab, machine.id):
-        card = device.card
-        if card.kind == "cpu":
-            cpu = card.name
-            continue
-        gpus.setdefault(card.slug, Holding(card.slug, card.name, 0)).devices += 1
-        drivers.add(device.facts.driver)
-        unreachable += bool(device.facts.unreachable)
-    return FleetMachine(
-        id=machine.id,
-        name=machine.name,
-        labels=dict(machine.labels),
-        os=machine.os,
-        gpus=list(gpus.values()),
-        cpu=cpu,
-        drivers=sorted(filter(None, drivers)),
-        unreachable=unreachable,
-        last_contact=machine.last_contact,
+def view_fleet(lab: Lab, query: FleetQuery, now: datetime, findings: Iterable[Finding] = ()) -> Fleet:
+    found = FleetSearch(lab, query.q, findings)
+    return Fleet(
+        **vars(found.overview(query.page, now)),
+        items=[found.machine_row(machine) for machine in found.machines],
+        retired=[found.machine_row(machine) for machine in found.retired],
     )
 
 
-def _summary(machines: list[FleetMachine], gpus: int, search: str, now: datetime) -> str:
-    if not machines:
-        return f"No machine in service matches “{search}”." if search else "No machine has reported yet."
-    count = len(machines)
-    holding = f"{text.counted(count, 'machine')} {text.plural(count, 'holds', 'hold')}"
-    claim = f"{holding} {text.counted(gpus, 'GPU') if gpus else 'no GPU'}."
-    quiet = sorted((m for m in machines if now - m.last_contact > _RECENT), key=lambda m: m.last_contact)
-    if not quiet:
-        return f"{claim} {text.plural(count, 'It has', 'All have')} reported in the last week."
-    days = text.counted((now - quiet[0].last_contact).days, "day")
-    others = f", and {len(quiet) - 1} more for over a week" if len(quiet) > 1 else ""
-    return f"{claim} Nothing has come from {quiet[0].name} for {days}{others}."
+def _matching(
+    machine: MachineRecord, devices: list[DeviceRecord], words: list[str]
+) -> list[DeviceRecord] | None:
+    """None unless the machine has every word. Then the devices that have them all, or else all of its own."""
+    if not words:
+        return devices
+    labels = (f"{name}={value}" for name, value in machine.labels.items())
+    own = " ".join((machine.name, machine.os or "", *labels)).casefold()
+    texts = [f"{one.card.name} {one.facts.driver or ''} {one.facts.pci_address or ''}" for one in devices]
+    wanted, everything = [word for word in words if word not in own], " ".join(texts).casefold()
+    if not all(word in everything for word in wanted):
+        return None
+    described = zip(devices, map(str.casefold, texts), strict=True)
+    return [device for device, facts in described if all(word in facts for word in wanted)] or devices
+
+
+def _holdings(devices: Iterable[DeviceRecord]) -> list[Holding]:
+    counts = Counter((one.card.slug, one.card.name) for one in devices if one.card.kind != "cpu")
+    return [Holding(slug, name, count) for (slug, name), count in counts.items()]

@@ -1,10 +1,7 @@
-"""One machine: how each device stands, and one case over time with what changed on the way."""
+"""One machine: how each of its devices stands, and the history of one case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import pairwise
-from uuid import UUID
 
 from pydantic import Field
 
@@ -12,233 +9,175 @@ from gpuagent.definitions import BackendName, Precision
 from gpuagent.report import MAX_SIZE
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
-from gpuboard.figures import still_measured
-from gpuboard.findings.twins import against_twins, twins_of
-from gpuboard.lab import DeviceRecord, HistoryPoint, Lab, MachineRecord, Series, Verdict
+from gpuboard.findings.finding import Finding
+from gpuboard.lab import DeviceRecord, Lab, MachineRecord, Series
+from gpuboard.placements import installed
 from gpuboard.store import Store
-from gpuboard.store.history import series_history
-from gpuboard.tasks import Task, in_order
+from gpuboard.views.history import PlottedHistory, plotted_history
 from gpuboard.views.inventory import DeviceDetail, PlacementView, device_detail, placements_in
-from gpuboard.views.query import ViewQuery, check_names
-from gpuboard.views.shown_rate import Rate
+from gpuboard.views.query import ViewQuery, check_names, page_of
+from gpuboard.views.standing import (
+    FAULTS,
+    DeviceRow,
+    DeviceStanding,
+    device_row,
+    device_title,
+    findings_by_device,
+    series_by_task,
+    severity,
+    slot_labels,
+    slot_order,
+    worst_standing,
+)
+from gpuboard.views.twin_table import twin_table
+
+SIDE_BY_SIDE = 18  # Sixteen GPUs and two CPUs.
 
 
 class MachineQuery(ViewQuery):
-    device: int | None = Field(None, description="A device's key. Default: the first GPU")
+    device: int | None = Field(None, description="A device's key. Default: the worst, or else the first GPU")
     workload: str | None = None
     precision: Precision | None = None
-    backend: BackendName | None = Field(None, description="Default: the device's best")
-    size: int | None = Field(None, ge=1, le=MAX_SIZE, description="Default: the device's best")
-
-
-@dataclass(frozen=True)
-class DeviceStanding:
-    """The device's best figure, and its ratio to the median of its card's others. `twins` counts it too."""
-
-    workload: str
-    precision: Precision
-    figure: Rate | None = None
-    over_card: float | None = None
-    twins: int = 0
-    gap: str | None = None
-
-    @property
-    def others(self) -> str:
-        count = self.twins - 1
-        return text.plural(count, "its twin", f"the median of its {count} twins")
-
-
-@dataclass(slots=True)
-class PastResult:
-    run: UUID
-    at: datetime
-    elsewhere: str | None  # The name of the machine that gave it, if that is another one.
-    verdict: Verdict
-    rate: float | None
-    flags: list[str]
-
-
-@dataclass(frozen=True)
-class SoftwareChange:
-    """What differed in the run at this time from the run before it: versions, or else the machine."""
-
-    at: datetime
-    what: list[str]
-
-
-@dataclass(frozen=True)
-class PlottedHistory:
-    workload: str
-    precision: Precision
-    size: int
-    backend: BackendName
-    implementation: str
-    unit: str | None
-    sizes: list[int]
-    backends: list[BackendName]
-    points: list[PastResult]
-    changes: list[SoftwareChange]
+    backend: BackendName | None = Field(None, description="Default: that of a fault, or else the best")
+    size: int | None = Field(
+        None, ge=1, le=MAX_SIZE, description="Default: that of a fault, or else the best"
+    )
 
 
 @dataclass(frozen=True)
 class MachineDetail:
-    """`figures` and `history` are those of the device whose key is `device`."""
+    """`figures` and `history` are those of the device whose key is `device`.
+
+    `side_by_side` has it and its neighbours in slot order. `troubled` has keys, the worst first.
+    """
 
     summary: str
     id: str
     name: str
     devices: list[DeviceDetail]
     placements: list[PlacementView]
+    slots: dict[int, str | None]
+    troubled: list[int]
+    side_by_side: list[DeviceRow]
     device: int | None
     figures: list[DeviceStanding]
     history: PlottedHistory | None
 
 
-def view_machine(lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store) -> MachineDetail:
+def view_machine(
+    lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store, findings: Iterable[Finding] = ()
+) -> MachineDetail:
     check_names(lab, query.precision, query.backend)
-    held = dict.fromkeys(stay.device for stay in lab.stays_in(machine.id))
+    held = sorted({stay.device for stay in lab.stays_in(machine.id)}, key=slot_order)
+    slots, findings_of = slot_labels(held), findings_by_device(findings)
     # A page calls a device by its card's name, and `facts` has the reported one.
-    devices = [
+    details = [
         replace(device_detail(lab, machine, each), name=each.card.name)
         for each in held
         if each.machine_id == machine.id or each.key == query.device
     ]
-    devices.sort(key=lambda each: (each.replaced, each.facts.kind == "cpu", each.key))
-    placements = placements_in(lab, machine)
-    shown = next((each for each in devices if query.device in (None, each.key)), None)
-    if shown is None and query.device is not None:
-        raise Problem(404, f"{machine.name} has no device {query.device}.", field="device")
-    if shown is None:
-        summary = f"{machine.name} has no devices now: they have moved, or its runs were retracted."
-        return MachineDetail(
-            summary, machine.id, machine.name, [], placements, device=None, figures=[], history=None
-        )
-    device = lab.devices[shown.key]
-    by_task, twins = _series_by_task(device), twins_of(lab, device)
-    figures = {task: _standing(device, twins, task, tried) for task, tried in by_task.items()}
-    task = _chosen_task(list(by_task), query)
-    return MachineDetail(
-        summary=_summary(lab, machine, shown, figures[task] if task else None),
+    details.sort(key=lambda each: each.replaced)
+    in_place = sorted(installed(lab, machine.id), key=slot_order)
+    severities = {
+        each.key: severity(twin_table(lab, each.card.slug), each, findings_of.get(each.key, ()))
+        for each in in_place
+    }
+    troubled = [key for key, found in severities.items() if found.trouble]
+    troubled.sort(key=severities.__getitem__, reverse=True)
+    view = MachineDetail(
+        summary=f"{machine.name} has no devices now: they have moved, or its runs were retracted.",
         id=machine.id,
         name=machine.name,
-        devices=devices,
-        placements=placements,
+        devices=details,
+        placements=placements_in(lab, machine),
+        slots=slots,
+        troubled=troubled,
+        side_by_side=[],
+        device=None,
+        figures=[],
+        history=None,
+    )
+    wanted = next(iter(troubled), None) if query.device is None else query.device
+    detail = next((each for each in details if wanted in (None, each.key)), None)
+    if detail is None:
+        if query.device is not None:
+            raise Problem(404, f"{machine.name} has no device {query.device}.", field="device")
+        return view
+
+    device = lab.devices[detail.key]
+    rows = {
+        each.key: device_row(lab, each, slots[each.key], findings_of.get(each.key, ()))
+        for each in _neighbours(device, in_place)
+    }
+    row = rows[device.key]
+    standing, history = _chosen_standing(row.standings, query), None
+    if standing:
+        tried = series_by_task(device)[standing.task]
+        history = plotted_history(lab, machine, device, _chosen_series(tried, standing, query), tried, store)
+    summary = _summary(machine, detail, row, standing)
+    if query.device is None and (count := sum(each.facts.kind == "gpu" for each in in_place)) > 1:
+        summary += f" {_about_the_rest(len(troubled), count)}".rstrip()
+    return replace(
+        view,
+        summary=summary,
+        side_by_side=list(rows.values()),
         device=device.key,
-        figures=list(figures.values()),
-        history=_history(lab, machine, device, _chosen_series(by_task[task], query), by_task[task], store)
-        if task
-        else None,
+        figures=row.standings,
+        history=history,
     )
 
 
-def changes(lab: Lab, machine: MachineRecord, points: Sequence[HistoryPoint]) -> list[SoftwareChange]:
-    """Moves, and upgrades of this machine. That another machine has other software is no upgrade."""
-    found = []
-    for before, after in pairwise(points):
-        if before.machine_id != after.machine_id:
-            source, target = (lab.machines[point.machine_id].name for point in (before, after))
-            found.append(SoftwareChange(after.started_at, [f"moved from {source} to {target}"]))
-        elif after.machine_id == machine.id and (what := _upgrades(before, after)):
-            found.append(SoftwareChange(after.started_at, what))
-    return found
+def _neighbours(device: DeviceRecord, in_place: list[DeviceRecord]) -> Iterable[DeviceRecord]:
+    devices = in_place if device in in_place else [*in_place, device]
+    return page_of(devices, devices.index(device) // SIDE_BY_SIDE + 1, SIDE_BY_SIDE)
 
 
-def _upgrades(before: HistoryPoint, after: HistoryPoint) -> list[str]:
-    old, new = ({"driver": p.driver, "OS": p.os, **p.software} for p in (before, after))
-    return [
-        f"{name} {old[name]} → {now}" for name, now in new.items() if now and old.get(name) not in (None, now)
-    ]
-
-
-def _series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
-    groups: dict[Task, list[Series]] = {}
-    for series in {*device.figures, *device.gaps}:
-        groups.setdefault(Task.of(series), []).append(series)
-    return {task: _best_first(device, groups[task]) for task in in_order(groups)}
-
-
-def _best_first(device: DeviceRecord, tried: list[Series]) -> list[Series]:
-    """Those that it still runs, fastest first, then those that it has left, then those without a figure."""
-    figures = {series: device.figures[series] for series in tried if series in device.figures}
-    current = still_measured(figures)
-    return sorted(
-        tried, key=lambda one: (one not in current, -figures[one].rate if one in figures else 0, one)
-    )
-
-
-def _standing(
-    device: DeviceRecord, twins: list[DeviceRecord], task: Task, tried: list[Series]
-) -> DeviceStanding:
-    best = tried[0]
-    gaps = [device.gaps[series] for series in tried if series in device.gaps]
-    faults = [gap for gap in gaps if gap.verdict != "skipped"]
-    if best not in device.figures:
-        return DeviceStanding(task.workload, task.precision, gap=(faults or gaps)[0].text)
-    figure = device.figures[best]
-    compared = against_twins({best: figure.rate}, twins).get(best)
-    return DeviceStanding(
-        workload=task.workload,
-        precision=task.precision,
-        figure=replace(Rate.timed(best, figure), devices=1),
-        over_card=compared.ratio if compared else None,
-        twins=compared.twins + 1 if compared else 1,
-        gap=faults[0].text if faults else None,
-    )
-
-
-def _chosen_task(tasks: list[Task], query: MachineQuery) -> Task | None:
-    fitting = [task for task in tasks if query.workload in (None, task.workload)]
+def _chosen_standing(standings: list[DeviceStanding], query: MachineQuery) -> DeviceStanding | None:
+    if not (query.workload or query.precision) and (worst := worst_standing(standings)):
+        return worst
+    fitting = [one for one in standings if query.workload in (None, one.workload)]
     if query.workload and not fitting:
-        raise unknown("workload", query.workload, {task.workload for task in tasks})
-    return min(fitting, key=lambda task: task.precision != query.precision, default=None)
+        raise unknown("workload", query.workload, {one.workload for one in standings})
+    return min(fitting, key=lambda one: (one.precision != query.precision, one.never_ran), default=None)
 
 
-def _chosen_series(tried: list[Series], query: MachineQuery) -> Series:
+def _chosen_series(tried: list[Series], standing: DeviceStanding, query: MachineQuery) -> Series:
     """The one closest to what was asked for."""
-    on_backend = [series for series in tried if series.backend == query.backend] or tried
-    return next((series for series in on_backend if series.size == query.size), on_backend[0])
+    backend, size = query.backend or standing.fault_backend, query.size or standing.fault_size
+    on_backend = [series for series in tried if series.backend == backend] or tried
+    return next((series for series in on_backend if series.size == size), on_backend[0])
 
 
-def _history(
-    lab: Lab, machine: MachineRecord, device: DeviceRecord, series: Series, tried: list[Series], store: Store
-) -> PlottedHistory:
-    # A run that was stored after `lab` was taken may come from a machine that it lacks.
-    points = [p for p in series_history(store, device.key, series) if p.machine_id in lab.machines]
-    others = {p.machine_id: lab.machines[p.machine_id].name for p in points if p.machine_id != machine.id}
-    return PlottedHistory(
-        workload=Task.of(series).workload,
-        precision=series.precision,
-        size=series.size,
-        backend=series.backend,
-        implementation=series.implementation,
-        unit=device.figures[series].unit if series in device.figures else None,
-        sizes=sorted({other.size for other in tried if other.backend == series.backend}),
-        backends=sorted({other.backend for other in tried}),
-        points=[
-            PastResult(p.run, p.started_at, others.get(p.machine_id), p.verdict, p.rate, p.flags)
-            for p in points
-        ],
-        changes=changes(lab, machine, points),
-    )
-
-
-def _summary(lab: Lab, machine: MachineRecord, device: DeviceDetail, standing: DeviceStanding | None) -> str:
-    subject = f"The {device.name} in {machine.name}"
+def _summary(
+    machine: MachineRecord, device: DeviceDetail, row: DeviceRow, standing: DeviceStanding | None
+) -> str:
+    name = device_title(row.name, row.slot)
+    subject = f"The {name} in {machine.name}"
     if device.status == "moved":
-        now_in = lab.machines[lab.devices[device.key].machine_id]
-        return f"The {device.name} has moved from {machine.name}, and was last seen in {now_in.name}."
+        return f"The {name} has moved from {machine.name}, and was last seen in {row.machine}."
     if device.status != "in_place":
         return f"{subject} was {device.status}. Its last run was on {text.day(device.last_run_at)}."
-    if device.facts.unreachable:
-        return f"{subject} cannot be reached: {device.facts.unreachable.rstrip('.')}."
+    if row.unreachable:
+        return f"{subject} {row.problem}."
     if standing is None:
         return f"{subject} has run no benchmark yet."
-    title = Task(standing.workload, standing.precision).title
+    title = standing.task.title
+    if standing.fault:
+        return f"{subject} {FAULTS[standing.fault]} at {title}."
     if standing.figure is None:
         return f"{subject} has no figure for {title} ({standing.gap})."
     claim = f"{subject} reaches {standing.figure.text} at {title}"
     if standing.over_card is not None:
         claim += f", {text.against(standing.over_card)} {standing.others}"
-    if standing.gap:
-        claim += f". One of its latest results there is marked {standing.gap.partition(':')[0]}"
-    return f"{claim}."
+    return f"{claim}." if standing.trouble or not row.problem else f"{claim}, but {row.problem}."
+
+
+def _about_the_rest(troubled: int, gpus: int) -> str:
+    if not troubled:
+        return f"None of the {gpus:,} GPUs is marked slow, failed or wrong."
+    others = troubled - 1
+    return (
+        f"{text.counted(others, 'more device')} {text.plural(others, 'needs', 'need')} a look."
+        if others
+        else ""
+    )

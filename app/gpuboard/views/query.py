@@ -1,13 +1,15 @@
 """The parameters of a page, which are also those of its JSON route."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from gpuagent.definitions import BACKENDS, OTHER_BACKEND, PRECISIONS
 from gpuboard.errors import require_known
 from gpuboard.lab import Lab
+
+PageNumber = Annotated[int, Field(ge=1, le=1_000_000)]
 
 
 class ViewQuery(BaseModel):
@@ -33,3 +35,9 @@ def check_names(lab: Lab, precision: str | None, backend: str | None) -> None:
         require_known("precision", [precision], known("precision", PRECISIONS), 422)
     if backend:
         require_known("backend", [backend], known("backend", [*BACKENDS, OTHER_BACKEND]), 422)
+
+
+def page_of[Item](items: Sequence[Item], page: int, size: int) -> Sequence[Item]:
+    """A list may have shrunk since its address was saved, so a page past the end is the last."""
+    start = min(page - 1, max(len(items) - 1, 0) // size) * size
+    return items[start : start + size]

@@ -17,12 +17,14 @@ from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, TRANSF
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
 from gpuboard.tasks import HEADLINE_TASKS
+from gpuboard.views.standing import slot_text
 from gpuboard.views.versions import family
 from gpuboard.web import links
 from gpuboard.web.assets import asset_url
 from gpuboard.web.card_charts import provenance, unit_symbol
 from gpuboard.web.charts import Chart
 from gpuboard.web.colours import PALETTE, card_colour
+from gpuboard.web.heat_cells import beside_row, heat_row
 from gpuboard.web.specifications import source_name, specifications
 from gpuboard.web.terms import explained
 
@@ -90,6 +92,8 @@ templates = Environment(
 templates.globals.update(
     asset_url=asset_url,
     card_link=_card_link,
+    beside_row=beside_row,
+    heat_row=heat_row,
     is_local=is_local,
     public_url=public_url,
     changed_url=links.changed_url,
@@ -123,6 +127,7 @@ templates.filters.update(
     rate=report.format_rate,
     si=report.format_si,
     size=text.size_text,
+    slot=slot_text,
     software=text.software_text,
     source_name=source_name,
     specifications=specifications,

@@ -1,0 +1,239 @@
+"""How a device stands on each task, and what is most wrong with it: a row of the heat map."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+from uuid import UUID
+
+from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
+from gpuboard import text
+from gpuboard.figures import Verdict, still_measured
+from gpuboard.findings.finding import Finding
+from gpuboard.lab import DeviceRecord, Gap, Lab, Series
+from gpuboard.tasks import Task, in_order
+from gpuboard.views.shown_rate import Rate
+from gpuboard.views.twin_table import TwinTable, twin_table
+
+# The worst first.
+FAULTS: dict[Verdict, str] = {
+    "wrong": "gave a wrong answer",
+    "failed": "failed",
+    "impossible": "claimed an impossible rate",
+}
+# A case that was tried once, long before the device's last run, no longer describes it.
+_FAULT_LASTS = timedelta(days=30)
+
+
+class Trouble(IntEnum):
+    NONE = 0
+    FINDING = 1
+    SLOW = 2
+    FAILING = 3
+    WRONG = 4
+
+
+class Severity(NamedTuple):
+    trouble: Trouble = Trouble.NONE
+    slowness: float = 0
+
+
+@dataclass(slots=True)
+class DeviceStanding:
+    """A device's best figure at a task, and its ratio to the median of its card's others.
+
+    `twins` counts the device too. `slowness` is the gap as a multiple of the least that counts as slow.
+    """
+
+    workload: str
+    precision: Precision
+    figure: Rate | None = None
+    over_card: float | None = None
+    twins: int = 0
+    gap: str | None = None
+    slowness: float = 0
+    fault: Verdict | None = None
+    fault_backend: BackendName | None = None
+    fault_size: int | None = None
+    never_ran: bool = False  # It has always been skipped, as for hardware that the card lacks.
+
+    @property
+    def task(self) -> Task:
+        return Task(self.workload, self.precision)
+
+    @property
+    def others(self) -> str:
+        count = self.twins - 1
+        return text.plural(count, "its twin", f"the median of its {count:,} twins")
+
+    @property
+    def trouble(self) -> Trouble:
+        if self.fault:
+            return Trouble.WRONG if self.fault == "wrong" else Trouble.FAILING
+        return Trouble.SLOW if self.slowness >= 1 else Trouble.NONE
+
+
+@dataclass(slots=True)
+class DeviceRow:
+    """`problem` completes a sentence about the device. `findings` has the kinds of its open ones."""
+
+    device: int
+    card: str
+    name: str
+    slot: str | None
+    machine_id: str
+    machine: str
+    driver: str | None
+    power_limit_watts: float | None
+    last_run: UUID
+    last_run_at: datetime
+    unreachable: str | None
+    problem: str | None
+    findings: list[str]
+    standings: list[DeviceStanding]
+
+
+def findings_by_device(findings: Iterable[Finding]) -> dict[int, list[Finding]]:
+    groups = defaultdict(list)
+    for finding in findings:
+        for device in finding.devices:
+            groups[device.key].append(finding)
+    return dict(groups)
+
+
+def severity(table: TwinTable, device: DeviceRecord, findings: Sequence[Finding] = ()) -> Severity:
+    """Quick enough to sort a large lab by."""
+    slowness = table.greatest_slowness[table.rows[device.key]]
+    faults = [gap.verdict for gap in device.gaps.values() if gap.verdict in FAULTS and _lasts(device, gap)]
+    if "wrong" in faults:
+        return Severity(Trouble.WRONG, slowness)
+    if faults or device.facts.unreachable or (findings and any(one.kind.is_grave for one in findings)):
+        return Severity(Trouble.FAILING, slowness)
+    if slowness >= 1:
+        return Severity(Trouble.SLOW, slowness)
+    return Severity(Trouble.FINDING, slowness) if findings else Severity()
+
+
+def _lasts(device: DeviceRecord, gap: Gap) -> bool:
+    return device.last_run_at - gap.at < _FAULT_LASTS
+
+
+def slot_order(device: DeviceRecord) -> tuple[bool, str, int]:
+    return device.facts.kind == "cpu", device.facts.pci_address or "", device.key
+
+
+def slot_text(address: str) -> str:
+    return address.removeprefix("0000:")
+
+
+def slot_labels(devices: Sequence[DeviceRecord]) -> dict[int, str | None]:
+    """What tells one machine's devices apart. A key is added where card and slot leave that open."""
+    slots = {device.key: slot_text(device.facts.pci_address or "") for device in devices}
+    alike = Counter((device.card.name, slots[device.key]) for device in devices)
+    for device in devices:
+        if alike[device.card.name, slots[device.key]] > 1:
+            slots[device.key] = f"{slots[device.key]} #{device.key}".strip()
+    return {key: slot or None for key, slot in slots.items()}
+
+
+def device_title(name: str, slot: str | None) -> str:
+    return f"{name} ({slot})" if slot else name
+
+
+def device_row(lab: Lab, device: DeviceRecord, slot: str | None, findings: Sequence[Finding]) -> DeviceRow:
+    table = twin_table(lab, device.card.slug)
+    standings = [_compared(table, device, own) for own in _own_standings(device)]
+    return DeviceRow(
+        device=device.key,
+        card=device.card.slug,
+        name=device.card.name,
+        slot=slot,
+        machine_id=device.machine_id,
+        machine=lab.machines[device.machine_id].name,
+        driver=device.facts.driver,
+        power_limit_watts=device.facts.power_limit_watts,
+        last_run=device.last_run_id,
+        last_run_at=device.last_run_at,
+        unreachable=device.facts.unreachable,
+        problem=_problem(device, worst_standing(standings), findings),
+        findings=list(dict.fromkeys(finding.kind.title for finding in findings)),
+        standings=standings,
+    )
+
+
+def worst_standing(standings: Iterable[DeviceStanding]) -> DeviceStanding | None:
+    """Of those that read the same in whole per cent, the first."""
+    troubled = (standing for standing in standings if standing.trouble)
+    return max(troubled, key=lambda one: (one.trouble, -round(one.over_card or 1, 2)), default=None)
+
+
+def _problem(device: DeviceRecord, worst: DeviceStanding | None, findings: Sequence[Finding]) -> str | None:
+    if device.facts.unreachable:
+        return f"cannot be reached: {device.facts.unreachable.rstrip('.')}"
+    if worst and worst.fault:
+        return f"{FAULTS[worst.fault]} at {worst.task.title}"
+    finding = max(findings, key=lambda one: one.kind.is_grave, default=None)
+    if worst and worst.over_card and not (finding and finding.kind.is_grave):
+        return f"is {text.against(worst.over_card)} {worst.others} at {worst.task.title}"
+    return f"has an open finding ({finding.kind.title})" if finding else None
+
+
+def shown_tasks(rows: Iterable[DeviceRow]) -> dict[Task, str | None]:
+    """Those that any of the devices has run, with their units. A check shows only when it fails."""
+    units: dict[tuple[str, Precision], str | None] = {}
+    for row in rows:
+        for one in row.standings:
+            if one.fault or not (one.never_ran or one.workload in DIAGNOSTICS):
+                key = one.workload, one.precision
+                units[key] = one.figure.unit if one.figure else units.get(key)
+    return {task: units[task] for task in in_order(Task(*key) for key in units)}
+
+
+def series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
+    """In each, those that it still runs, fastest first, then those that it has left, then the unrated."""
+    groups = defaultdict(list)
+    for series in {*device.figures, *device.gaps}:
+        groups[Task.of(series)].append(series)
+    for tried in groups.values():
+        figures = {series: device.figures[series] for series in tried if series in device.figures}
+        current = still_measured(figures)
+        tried.sort(key=lambda one: (one not in current, -(device.figures.rate_of(one) or 0), one))  # noqa: B023
+    return {task: groups[task] for task in in_order(groups)}
+
+
+@lru_cache(maxsize=256)
+def _own_standings(device: DeviceRecord) -> list[DeviceStanding]:
+    return [_own_standing(device, task, tried) for task, tried in series_by_task(device).items()]
+
+
+def _own_standing(device: DeviceRecord, task: Task, tried: list[Series]) -> DeviceStanding:
+    standing = DeviceStanding(task.workload, task.precision)
+    gaps = {series: device.gaps[series] for series in tried if series in device.gaps}
+    if figure := device.figures.get(tried[0]):
+        standing.figure, standing.twins = replace(Rate.timed(tried[0], figure), devices=1), 1
+    notable = [gap for gap in gaps.values() if gap.verdict != "skipped"]
+    standing.never_ran = not (figure or notable)
+    if reasons := notable if figure or notable else list(gaps.values()):
+        standing.gap = reasons[0].text
+    for verdict in FAULTS:
+        for series, gap in gaps.items():
+            if gap.verdict == verdict and _lasts(device, gap):
+                return replace(
+                    standing,
+                    gap=gap.text,
+                    fault=verdict,
+                    fault_backend=series.backend,
+                    fault_size=series.size,
+                )
+    return standing
+
+
+def _compared(table: TwinTable, device: DeviceRecord, own: DeviceStanding) -> DeviceStanding:
+    task = own.task
+    if (compared := table.ratio(device, task)) is None:
+        return own
+    slowness = table.slowness(device, task)
+    return replace(own, over_card=compared.ratio, twins=compared.twins + 1, slowness=slowness)
