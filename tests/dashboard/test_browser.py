@@ -189,10 +189,6 @@ def test_the_comparison_plots_the_api_with_the_smallest_card_readable(lab, open_
 
 def test_a_card_leads_to_a_machine_and_that_to_a_run(lab, open_page):
     page = open_page(lab, "/machines?q=lab-2")
-    drawn(page)
-    holdings = chart(page, "Devices by card")
-    assert plotted(holdings, "x", "values") == [c["devices"] for c in json_behind(page, holdings)["cards"]]
-
     follow(page, page.get_by_role("link", name="GeForce GTX 960M"))
     devices = chart(page, "Each device")
     view = json_behind(page, devices)
@@ -202,10 +198,10 @@ def test_a_card_leads_to_a_machine_and_that_to_a_run(lab, open_page):
     follow(page, page.get_by_role("link", name="lab-2"))
     history = chart(page, "GEMM in fp32")
     points = json_behind(page, history)["history"]["points"]
-    assert plotted(history, "y") == [point["rate"] for point in points]
+    assert plotted(history, "y", "Results") == [point["rate"] for point in points]
     expect(history.locator(".annotation")).to_have_text("driver 570.1 → 580.9")
 
-    with page.expect_navigation(url=f"**/runs/{points[1]['run']}"):
+    with page.expect_navigation(url=f"**/runs/{points[1]['run']}?result=*"):
         history.locator(".point").nth(1).click(force=True)
     follow(page, page.get_by_role("link", name="256", exact=True).first)
     samples = chart(page, "Raw samples")

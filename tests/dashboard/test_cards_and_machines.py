@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gpuboard.views.fleet import view_fleet
+from gpuboard.views.fleet import FleetQuery, view_fleet
 from tests.dashboard.labs import three_cards
 from tests.support.runs import lab_of, make_result, make_run, store_runs
 
@@ -45,9 +45,7 @@ def test_a_wrong_answer_at_another_size_shows_beside_the_devices_figure(service)
     )
     assert service.get("/cards/geforce-gtx-960m")["devices"][0]["gap"] == "wrong: 3 elements"
     assert service.get("/fleet/lab-07")["figures"][0]["gap"] == "wrong: 3 elements"
-    assert service.get("/fleet/lab-07")["summary"].endswith(
-        "One of its latest results there is marked wrong."
-    )
+    assert service.get("/fleet/lab-07")["summary"].endswith("gave a wrong answer at GEMM in fp32.")
 
 
 def test_a_run_opens_at_its_wrong_answer(service):
@@ -99,8 +97,11 @@ def test_a_swapped_card_leaves_the_fleet_and_keeps_its_history(service):
 def test_the_fleet_names_the_machine_that_has_been_quiet_longest():
     lab = lab_of(make_run(machine="first"), make_run(machine="second"))
     now = datetime.now(UTC)
-    assert view_fleet(lab, "", now).summary == "2 machines hold 2 GPUs. All have reported in the last week."
-    assert view_fleet(lab, "", now + timedelta(days=9)).summary.endswith(
+    assert (
+        view_fleet(lab, FleetQuery(), now).summary
+        == "2 machines hold 2 GPUs. All have reported in the last week."
+    )
+    assert view_fleet(lab, FleetQuery(), now + timedelta(days=9)).summary.endswith(
         "Nothing has come from first for 9 days, and 1 more for over a week."
     )
 

@@ -200,7 +200,7 @@ def series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
     for tried in groups.values():
         figures = {series: device.figures[series] for series in tried if series in device.figures}
         current = still_measured(figures)
-        tried.sort(key=lambda one: (one not in current, -(device.figures.rate_of(one) or 0), one))  # noqa: B023
+        tried.sort(key=lambda one: (one not in current, -(device.figures.rate_of(one) or 0), one))
     return {task: groups[task] for task in in_order(groups)}
 
 

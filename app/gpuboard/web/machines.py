@@ -11,6 +11,7 @@ from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, admin, 
 from gpuboard.store.admin import retire_device
 from gpuboard.store.runs import runs_by_date
 from gpuboard.views.fleet import DEVICES_A_PAGE, FleetQuery, FleetSearch
+from gpuboard.views.inventory import PlacementView
 from gpuboard.views.machine import SIDE_BY_SIDE, MachineQuery, view_machine
 from gpuboard.views.query import PageNumber, page_of
 from gpuboard.views.repair_record import repair_record
@@ -77,7 +78,7 @@ def machine_page(
     findings = watcher.open_findings(lab, machine.id)
     view = view_machine(lab, machine, query, store, findings or ())
     json_url = links.json_url(request, links.machine_url(machine.id, "/fleet"), MachineQuery.model_fields)
-    placements = sorted(view.placements[::-1], key=lambda one: (one.status != "in_place", one.slot or "~"))
+    placements = sorted(view.placements, key=_held_order)
     token = request.state.token
     return render(
         request,
@@ -106,3 +107,10 @@ def retire_or_restore(
     record = lab.device(device)
     retire_device(store, record, retired=verb == "retire")
     return RedirectResponse(f"{links.machine_url(record.machine_id)}#held", 303)
+
+
+def _held_order(held: PlacementView) -> tuple[bool, str, float]:
+    """Those in place by slot, then those that have left, the last to leave first."""
+    if held.status == "in_place":
+        return False, held.slot or "~", held.device
+    return True, "", -held.last_run_at.timestamp()
