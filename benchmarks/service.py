@@ -4,7 +4,8 @@
                                  [--beside COMMIT] [--shapes]
 
 Prints a Markdown table. With --keep, the generated databases stay in FOLDER and are used again.
---beside runs an earlier commit in turns with this tree. --shapes times labs of awkward shapes instead.
+--beside runs an earlier commit in turns with this tree, on storing and comparing unless --route names others.
+--shapes times labs of awkward shapes instead.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from uuid import uuid4
@@ -32,6 +34,7 @@ POSTS = 300
 ARRIVALS_A_SECOND = 5
 TURNS = 3
 TURN_SECONDS = 1
+COMPARED = ("/api/v1/compare", "/compare")
 
 
 def routes(client):
@@ -44,6 +47,7 @@ def routes(client):
     busy = [
         client.json(f"/api/v1/machines/{machine_id(n)}")["devices"][0]["key"] for n in range(BUSY_MACHINES)
     ]
+    findings = [finding["id"] for finding in client.json("/api/v1/findings")["items"]]
 
     def card():
         return pick.choice([slugs[0], pick.choice(slugs)])
@@ -76,6 +80,8 @@ def routes(client):
         "/api/v1/results?verdict=wrong": lambda: "",
         "/api/v1/results?size=7": lambda: "",  # Matches nothing.
         "/api/v1/findings": lambda: "",
+        "/api/v1/episodes": lambda: f"?machine={machine()}",
+        "/api/v1/search": lambda: f"?q={pick.choice(['rtx', 'synthetic', 'tesla+v100', 'nothing'])}",
         "/metrics": lambda: "",
         "/": lambda: f"?{case()}",
         "/compare": lambda: f"?{three_cards()}",
@@ -84,6 +90,8 @@ def routes(client):
         "/machines/": machine,
         "/runs/": lambda: pick.choice(runs),
         "/findings": lambda: "",
+        "/findings/": lambda: pick.choice(findings),
+        "/add": lambda: "",
     }
 
 
@@ -109,11 +117,14 @@ def arriving(client, lab):
 class Column:
     """One server on one lab, and the times taken on it so far."""
 
-    def __init__(self, worker, lab):
+    def __init__(self, worker, lab, paths):
         self._worker, self._client, self._lab = worker, worker.client, lab
         self._posts, self._requests = [], defaultdict(list)
         self._settle()
-        self.routes = routes(self._client())
+        self.routes = {
+            path: rest for path, rest in routes(self._client()).items() if not paths or path in paths
+        }
+        self._is_whole = not paths
 
     def _settle(self):
         """Waits until the watcher has read what is stored."""
@@ -132,13 +143,13 @@ class Column:
             while time.monotonic() < deadline:
                 self._requests[path].append(client.time(path + rest()))
 
-    def figures(self, with_export):
+    def figures(self):
         figures = {"Results stored a second": f"{len(self._posts) * len(SERIES) / sum(self._posts):,.0f}"}
         for path, times in self._requests.items():
             name = f"`{path}{'…' if path != '/' and path.endswith('/') else ''}`, ms"
             median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
             figures[name] = f"{median * 1e3:.1f} / {p95 * 1e3:.1f}"
-        if with_export:
+        if self._is_whole:
             start, response = time.perf_counter(), self._client().send("/api/v1/results.csv")
             rows = sum(chunk.count(b"\n") for chunk in iter(lambda: response.read(2**20), b""))
             figures["CSV export, rows a second"] = f"{rows / (time.perf_counter() - start):,.0f}"
@@ -147,13 +158,14 @@ class Column:
         return figures
 
 
-def take_turns(columns, only):
+def take_turns(columns):
     """A machine's speed drifts over minutes, and should do so for every column alike."""
     for column in columns * TURNS:
         column.store()
-    for path in only or columns[0].routes:
+    for path in columns[-1].routes:
         for column in columns * TURNS:
-            column.request(path)
+            if path in column.routes:
+                column.request(path)
 
 
 def generate(build, url, results):
@@ -164,12 +176,11 @@ def generate(build, url, results):
 @contextmanager
 def sqlite_lab(folder, build, results):
     """Yields the address of a copy of the generated database, and its size."""
-    original, draft = folder / f"lab-{build.name}-{results}.db", folder / "draft.db"
+    original = folder / f"lab-{build.name}-{results}.db"
     if not original.exists():
-        for leftover in folder.glob("draft.db*"):
-            leftover.unlink()
-        generate(build, f"sqlite:///{draft}", results)
-        draft.rename(original)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            generate(build, f"sqlite:///{scratch}/draft.db", results)
+            Path(scratch, "draft.db").rename(original)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         shutil.copy(original, f"{scratch}/lab.db")
         os.sync()
@@ -211,19 +222,24 @@ LABS = {"sqlite": sqlite_lab, "postgres": postgres_lab}
 def measure(folder, database, builds, sizes, only):
     """The figures of one database, by the heading of their column."""
     with ExitStack() as stack:
-        labs = {
-            (build, results): stack.enter_context(LABS[database](folder, build, results))
-            for results in sizes
-            for build in builds
-        }
+        with ThreadPoolExecutor(os.cpu_count()) as generators:
+            labs = {
+                (build, results): generators.submit(
+                    stack.enter_context, LABS[database](folder, build, results)
+                )
+                for results in sizes
+                for build in builds
+            }
         print(f"Measuring {database}", file=sys.stderr)
         columns, disk = {}, {}
-        for (build, results), (url, size) in labs.items():
+        for (build, results), generated in labs.items():
+            url, size = generated.result()
+            paths = only or (None if build is builds[-1] else COMPARED)
             lab, heading = SyntheticLab(results, seed=1), f"{database}, {results:,}, {build.title}"
-            columns[heading] = Column(stack.enter_context(build.serve(url)), lab)
+            columns[heading] = Column(stack.enter_context(build.serve(url)), lab, paths)
             disk[heading] = {"Disk a run, kB": f"{size / lab.run_count / 1e3:.0f}"}
-        take_turns(list(columns.values()), only)
-        return {name: column.figures(with_export=not only) | disk[name] for name, column in columns.items()}
+        take_turns(list(columns.values()))
+        return {name: column.figures() | disk[name] for name, column in columns.items()}
 
 
 def measure_shapes(folder, database, builds):
@@ -265,8 +281,8 @@ def main():
         f"{os.cpu_count()} cores, fsync {fsync * 1e3:.2f} ms, runs of {len(SERIES)} results in {size:,.0f} B."
     )
     print(f"Routes are median / p95.\n\n| | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
-    for name in next(iter(columns.values())):
-        print(f"| {name} | {' | '.join(column[name] for column in columns.values())} |")
+    for name in next(reversed(columns.values())):
+        print(f"| {name} | {' | '.join(column.get(name, '') for column in columns.values())} |")
 
 
 if __name__ == "__main__":
