@@ -1,9 +1,11 @@
 """Sheets and clpeak logs as people have them. All figures are made up."""
 
+import io
+
 import pytest
 
 from gpuboard.errors import Problem
-from gpuboard.importers.any_file import runs_in_file
+from gpuboard.importers import any_file
 from tests.server.support import examples
 from tests.support.runs import make_result, make_run
 
@@ -50,6 +52,10 @@ FORMS = {
     "XML 1": XML_1.encode(),
     "XML 2": XML_2.encode(),
 }
+
+
+def runs_in_file(content):
+    return list(any_file.runs_in_file(io.BytesIO(content), 2**20, print))
 
 
 def sheet(row, speed="seconds", size="size", card="H100 SXM5 80 GB"):

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from gpuagent.streams import print_in_utf8
-from gpuboard.cli import admin, backups, findings, importing, serving, start, tokens
+from gpuboard.cli import admin, backups, findings, importing, reporting, serving, start, tokens
 from gpuboard.errors import Problem
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ app.add_typer(findings.app, name="finding")
 app.add_typer(admin.prices, name="price")
 app.add_typer(admin.matches, name="match")
 app.command("import")(importing.import_)
+app.command()(reporting.report)
 app.command()(backups.export)
 app.command()(backups.backup)
 app.command()(backups.restore)

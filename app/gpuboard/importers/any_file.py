@@ -2,7 +2,7 @@
 
 import codecs
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
 from uuid import uuid4
@@ -11,7 +11,7 @@ from gpuagent import report
 from gpuboard.errors import Problem
 from gpuboard.importers import formats
 from gpuboard.importers.grouping import draft_runs
-from gpuboard.importers.receipt import ImportReceipt
+from gpuboard.importers.receipt import ImportReceipt, unread_notes
 from gpuboard.importers.run_file import checked_runs, import_runs
 from gpuboard.importers.storing import import_timings
 from gpuboard.lab import Lab
@@ -28,10 +28,14 @@ def import_file(
     if formats.is_json(start):
         runs = import_runs(store, start + file.read(), dry_run=dry_run)
         return archive.Loaded(added=sum(run.new for run in runs), seen=len(runs), notes=[])
-    content = start + file.read(max_timings_bytes)
-    if len(content) > max_timings_bytes:
-        raise Problem(413, f"The file is larger than the limit of {max_timings_bytes:,} bytes. Split it.")
-    return import_timings(store, content, dry_run=dry_run, replace=replace)
+    return import_timings(store, _whole(start, file, max_timings_bytes), dry_run=dry_run, replace=replace)
+
+
+def _whole(start: bytes, rest: BinaryIO, most_bytes: int) -> bytes:
+    content = start + rest.read(most_bytes)
+    if len(content) > most_bytes:
+        raise Problem(413, f"The file is larger than the limit of {most_bytes:,} bytes. Split it.")
+    return content
 
 
 def _import_export(store: Store, start: bytes, rest: BinaryIO, dry_run: bool) -> archive.Loaded:
@@ -51,15 +55,20 @@ def _lines(pieces: Iterable[str]) -> Iterator[bytes]:
         yield from (line.encode() for line in lines if line.strip())
 
 
-def runs_in_file(content: bytes) -> list[report.Run]:
-    """The runs of a run file, a table or a clpeak log, read without a database."""
-    if is_export(content):
+def runs_in_file(file: BinaryIO, max_timings_bytes: int, tell: Callable[[str], None]) -> Iterator[report.Run]:
+    """The runs of a run file, a table or a clpeak log, without a database. `tell` is given each doubt."""
+    start = file.read(formats.GLANCE_BYTES)
+    formats.refuse_other_files(start)
+    if is_export(start):
         raise Problem(422, "This is the export of a lab. Load it with gpuboard import.")
-    if formats.is_json(content):
-        return [report.read_run(text.document) for text in checked_runs(content)]
-    no_lab = Lab(0, devices={}, cards={}, machines={}, prices={})
-    drafts = draft_runs(formats.read_timings(content).timings, no_lab)
-    return [draft.run(uuid4(), [each.result for each in draft.results]) for draft in drafts]
+    if formats.is_json(start):
+        return (run for _, run in checked_runs(start + file.read()))
+    contents = formats.read_timings(_whole(start, file, max_timings_bytes))
+    drafts = draft_runs(contents.timings, Lab(0, devices={}, cards={}, machines={}, prices={}))
+    versions = sorted({draft.version_note for draft in drafts if draft.version_note})
+    for note in (*versions, *unread_notes(contents.skipped, contents.ignored_columns)):
+        tell(note)
+    return (draft.run(uuid4(), [each.result for each in draft.results]) for draft in drafts)
 
 
 def is_export(start: bytes) -> bool:

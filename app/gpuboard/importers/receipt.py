@@ -75,19 +75,28 @@ def receipt_item(run: DraftRun, planned: PlannedResult, run_id: UUID | None) -> 
 
 def receipt_notes(receipt: ImportReceipt) -> list[str]:
     """What a person should know beside the results, as sentences."""
-    skipped: dict[str, list[str]] = defaultdict(list)
-    for row in receipt.skipped:
-        skipped[f"Not read ({row.reason})"].append(_place(row.sheet, row.line))
-    lists = skipped | {
-        "Columns or tests that were not read": list(map(repr, receipt.ignored_columns)),
+    lists = {
         "Cards that are new to the catalogue and the lab": receipt.unknown_cards,
         "Imported before under another date, and the figure is the median of the dates": [
             _place(item.sheet, item.line) for item in receipt.items if item.new and item.other_dates
         ],
         "Runs that a corrected copy replaces": list(map(str, receipt.retracted_runs)),
     }
-    notes = [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
-    return receipt.chosen_versions + notes
+    return (
+        receipt.chosen_versions + unread_notes(receipt.skipped, receipt.ignored_columns) + _sentences(lists)
+    )
+
+
+def unread_notes(skipped: list[SkippedRow], ignored_columns: list[str]) -> list[str]:
+    lists: dict[str, list[str]] = defaultdict(list)
+    for row in skipped:
+        lists[f"Not read ({row.reason})"].append(_place(row.sheet, row.line))
+    lists["Columns or tests that were not read"] = list(map(repr, dict.fromkeys(ignored_columns)))
+    return _sentences(lists)
+
+
+def _sentences(lists: dict[str, list[str]]) -> list[str]:
+    return [f"{heading}: {', '.join(entries)}." for heading, entries in lists.items() if entries]
 
 
 def _place(sheet: str | None, line: int | None) -> str:

@@ -31,7 +31,7 @@ def import_runs(
     store: Store, content: bytes, *, dry_run: bool, token: int | None = None, most: int | None = None
 ) -> list[ImportedRun]:
     # All runs are checked before the transaction. Parsed ones take much memory, so they are not kept.
-    checked = list(islice(checked_runs(content), most and most + 1))
+    checked = [text for text, _ in islice(checked_runs(content), most and most + 1)]
     if most and len(checked) > most:
         raise Problem(413, f"The file has more than {most:,} runs. Send it with gpuagent submit.")
     matches, imported = store.lab().matches, []
@@ -46,13 +46,13 @@ def import_runs(
     return imported
 
 
-def checked_runs(content: bytes) -> Iterator[RunText]:
+def checked_runs(content: bytes) -> Iterator[tuple[RunText, report.Run]]:
     text = None
     try:
         for text in split_runs(content):
             with _at_line(text.line):
-                parse_run(text.document)
-            yield text
+                run = parse_run(text.document)
+            yield text, run
     except ValueError as error:
         raise Problem(422, f"{error}.") from None
     if text is None:

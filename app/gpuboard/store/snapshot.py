@@ -37,7 +37,7 @@ class Snapshot:
         return self.trail[:MARK_LENGTH] in trail
 
 
-def _empty_snapshot() -> Snapshot:
+def empty_snapshot() -> Snapshot:
     devices = reference_devices()
     cards = _regroup({}, devices, {device.card.slug for device in devices.values()})
     return Snapshot(Lab(-1, devices, cards, machines={}, prices={}))
@@ -48,7 +48,7 @@ def refresh(db: Connection, old: Snapshot | None) -> Snapshot:
     state = db.execute(_STATE).one()
     derivation.require_current(state.derivation)
     if old is None or not old.leads_to(state.trail):
-        old = _empty_snapshot()
+        old = empty_snapshot()
     lab, tokens = old.lab, old.tokens
     if state.settings_revision != old.settings_revision:
         lab = replace(

@@ -19,19 +19,19 @@ mimetypes.add_type("text/javascript", ".js")
 
 
 @cache
-def _paths() -> dict[str, Path]:
+def asset_paths() -> dict[str, Path]:
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
     return {path.name: path for path in (plotly, *(Path(__file__).parent / "static").iterdir())}
 
 
 @cache
 def asset_url(name: str) -> str:
-    with _paths()[name].open("rb") as file:
+    with asset_paths()[name].open("rb") as file:
         return f"/static/{name}?v={hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
 
 
 async def _asset(request: Request) -> FileResponse:
-    path = _paths().get(request.path_params["name"])
+    path = asset_paths().get(request.path_params["name"])
     if path is None:
         raise Problem(404, "There is no such file.")
     return FileResponse(path, headers={"Cache-Control": "public, max-age=31536000, immutable"})

@@ -1,0 +1,66 @@
+"""A report as one HTML file, which holds its styles, typeface and scripts."""
+
+import base64
+import re
+
+from markupsafe import Markup
+
+from gpuagent.definitions import WORKLOADS
+from gpuboard.reports.contents import ReportContents
+from gpuboard.tasks import DEFAULT_TASK
+from gpuboard.views.comparison import CardComparison, ComparedTask
+from gpuboard.views.versions import family
+from gpuboard.web.assets import asset_paths
+from gpuboard.web.comparison_charts import ComparisonCharts
+from gpuboard.web.ranking_charts import ranking_charts
+from gpuboard.web.rendering import templates
+from gpuboard.web.verification import panel_of
+
+# Users' text is escaped by now, so only a template's own link can match.
+_LINK_TO_A_PAGE = re.compile(r'(<a\b[^<>]*?) href="/[^"]*"')
+_FONT = "inter.woff2"
+
+
+def as_html(contents: ReportContents) -> str:
+    environment = templates.overlay()
+    # "Just now" would not stay true.
+    environment.filters = templates.filters | {"ago": templates.filters["moment"]}
+    context: dict[str, object] = {"contents": contents, "panel_of": panel_of}
+    if cards := contents.cards:
+        context |= {
+            "ranking": cards.ranking,
+            "ranking_charts": ranking_charts(cards.ranking) if len(cards.ranking.items) > 2 else [],
+            "comparison": cards.comparison,
+            "charts": ComparisonCharts(cards.comparison),
+            "details": _details(cards.comparison),
+        }
+    body = environment.get_template("report/body.html").render(context)
+    body = _LINK_TO_A_PAGE.sub(r"\1", body).replace("<details>", "<details open>")
+    return environment.get_template("report/frame.html").render(
+        contents=contents,
+        body=Markup(body),
+        style=Markup(_style()),
+        script=lambda name: Markup(_asset(name)),
+    )
+
+
+def _details(comparison: CardComparison) -> dict[str, list[ComparedTask]]:
+    """The workloads that get charts: the headline ones and users' own, or failing these, what was timed."""
+    timed = list(dict.fromkeys(family(case.workload) for case in comparison.cases if case.curves))
+    chosen = [name for name in timed if name not in WORKLOADS or WORKLOADS[name].is_headline]
+    return {
+        name: [case for case in comparison.cases if family(case.workload) == name]
+        for name in chosen or timed or [DEFAULT_TASK.workload]
+    }
+
+
+def _asset(name: str) -> str:
+    return asset_paths()[name].read_text(encoding="utf-8")
+
+
+def _style() -> str:
+    font = base64.b64encode(asset_paths()[_FONT].read_bytes()).decode()
+    style = "\n".join(map(_asset, ("base.css", "parts.css", "report.css")))
+    # Charts are not drawn anew for the printer, so they are always in the colours for paper.
+    style = style.replace("(prefers-color-scheme: dark)", "not all")
+    return style.replace(_FONT, f"data:font/woff2;base64,{font}")
