@@ -90,8 +90,9 @@ def routes(client):
         "/machines/": machine,
         "/runs/": lambda: pick.choice(runs),
         "/findings": lambda: "",
-        "/findings/": lambda: pick.choice(findings),
         "/add": lambda: "",
+        # A small lab has too few runs for any finding.
+        **({"/findings/": lambda: pick.choice(findings)} if findings else {}),
     }
 
 
