@@ -35,6 +35,8 @@ HEADLINE_TASKS = tuple(
     Task(workload, precision) for workload in HEADLINE_WORKLOADS for precision in HEADLINE_PRECISIONS
 )
 DEFAULT_TASK = HEADLINE_TASKS[0]
+# The one that stands for the tensor cores beside the headline.
+TRAINING_TASK = Task(DEFAULT_TASK.workload, "bf16")
 
 
 def in_order(tasks: Iterable[Task]) -> list[Task]:

@@ -20,7 +20,8 @@ def page(service, path, status=200, **query):
 
 
 def figures(html):
-    return [json.loads(data)["figure"] for data in re.findall(r'"application/json">(.*?)</script>', html)]
+    charts = map(json.loads, re.findall(r'"application/json">(.*?)</script>', html))
+    return [chart["figure"] for chart in charts if chart["figure"]]  # A table's CSV has none.
 
 
 def test_every_kind_of_figure_is_valid_plotly(service):

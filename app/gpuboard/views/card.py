@@ -1,25 +1,27 @@
 """One card: its figures, its devices, and the cards around it."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, WORKLOADS, Precision
-from gpuboard import text
 from gpuboard.errors import require_known
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
-from gpuboard.tasks import DEFAULT_TASK, Task, in_order
+from gpuboard.tasks import DEFAULT_TASK, Task
 from gpuboard.views.curves import Curve, curves
-from gpuboard.views.missing_results import Remedy, fault, remedy, standing
+from gpuboard.views.missing_results import Remedy, fault, remedy
 from gpuboard.views.profiles import CardFacts, Profile, all_profiles, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery, check_names
 from gpuboard.views.ranking_order import in_rank_order
 from gpuboard.views.ranking_rows import RankedCard, RankingQuery
 from gpuboard.views.roofline import Roofline, roofline
+from gpuboard.views.search import describe
 from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest
-from gpuboard.views.versions import chosen_version, versions_of
+from gpuboard.views.versions import change, chosen_version, side_by_side, versions_of
 
 _NEIGHBOURS = 6
+_REAL = ("timed", "published")
 
 
 class CardQuery(ViewQuery):
@@ -29,7 +31,10 @@ class CardQuery(ViewQuery):
 
 @dataclass(frozen=True)
 class TaskFigure:
-    """The card's best figure from one origin, or why it has none. `sustained` is its best under long load."""
+    """The card's best figure from one origin, or why it has none.
+
+    `sustained` is its best under long load, and `change` its ratio to a workload's version before.
+    """
 
     workload: str
     precision: Precision
@@ -39,6 +44,7 @@ class TaskFigure:
     sustained: Rate | None = None
     gap: str | None = None
     is_fault: bool = False
+    change: float | None = None
 
 
 @dataclass(slots=True)
@@ -49,6 +55,7 @@ class DevicePoint:
     origin: ShownOrigin
     machine_id: str | None
     machine: str
+    slot: str | None
     driver: str | None
     memory_bytes: float | None
     last_run: UUID
@@ -61,7 +68,7 @@ class DevicePoint:
 
 @dataclass(frozen=True)
 class CardView:
-    summary: str
+    description: str
     card: CardFacts
     workload: str
     precision: Precision
@@ -84,13 +91,14 @@ def view_card(lab: Lab, slug: str, query: CardQuery) -> CardView:
     check_names(lab, task.precision, None)
     require_known("workload", [task.workload], [*WORKLOADS, *(each.workload for each in tasks_of(profiles))])
     ranked = in_rank_order(lab, profiles, RankingQuery(workload=task.workload, precision=task.precision), {})
-    figures = [s for each in _tasks(profile) for s in _standings(profile, each)]
+    tasks = side_by_side(lab, _tasks(profile))
+    figures = [one for each in tasks for one in _standings(profile, each, change(profile, each, tasks))]
     case = _representative(profile.trusted(task))
     series = _series_of(case, task, lab.cards[slug]) if case else None
     points = [_point(lab, device, task, series) for device in profile.devices]
     variants = [other for other in profiles if other.card.model == profile.card.model]
     return CardView(
-        summary=_summary(profile, task),
+        description=describe(profile),
         card=profile.facts(lab),
         workload=task.workload,
         precision=task.precision,
@@ -112,7 +120,7 @@ def _tasks(profile: Profile) -> list[Task]:
     tasks = [
         task for task in tasks_of([profile]) if task in profile.rates or has(task.precision) is not False
     ]
-    return in_order([*tasks, *(task for task in products if has(task.precision))])
+    return [*tasks, *(task for task in products if has(task.precision))]
 
 
 def _slowest_first(point: DevicePoint) -> tuple[bool, bool, float, str]:
@@ -120,10 +128,10 @@ def _slowest_first(point: DevicePoint) -> tuple[bool, bool, float, str]:
     return not point.in_place, not point.rate and point.origin != "measured", point.rate or 0, point.machine
 
 
-def _standings(profile: Profile, task: Task) -> list[TaskFigure]:
+def _standings(profile: Profile, task: Task, edited: float | None) -> list[TaskFigure]:
     if why := fault(profile, task):
         return [TaskFigure(task.workload, task.precision, gap=why, is_fault=True)]
-    standings = []
+    standings: list[TaskFigure] = []
     for origin in ORIGINS:
         rates = profile.of(task, origin)
         if figure := fastest(rates):
@@ -136,6 +144,7 @@ def _standings(profile: Profile, task: Task) -> list[TaskFigure]:
                     ceiling=ceiling,
                     share_of_ceiling=figure.rate / ceiling.rate if ceiling else None,
                     sustained=fastest(rate for rate in rates if rate.sustained_rate),
+                    change=None if standings else edited,
                 )
             )
     if standings:
@@ -176,6 +185,7 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
         origin=series.origin if series and rate else device.origin,
         machine_id=machine.id if machine else None,
         machine=machine.name if machine else "Reference run",
+        slot=device.placements[-1].slot if machine else None,
         driver=device.facts.driver,
         memory_bytes=device.facts.memory_bytes,
         last_run=device.last_run_id,
@@ -188,22 +198,11 @@ def _point(lab: Lab, device: DeviceRecord, task: Task, series: Series | None) ->
 
 
 def _nearby(slug: str, rows: list[RankedCard]) -> list[RankedCard]:
-    """The card and its closest neighbours among numbers of its own kind."""
+    """The card and its closest neighbours: real figures beside real ones, and ceilings beside ceilings."""
     own = next((row for row in rows if row.card == slug), None)
     if own is None:
         return []
-    alike = [row for row in rows if row.group == own.group]
-    closest = sorted(alike, key=lambda row: abs(row.rank - own.rank))[: _NEIGHBOURS + 1]
-    return sorted(closest, key=lambda row: row.rank)
-
-
-def _summary(profile: Profile, task: Task) -> str:
-    name, figure = profile.card.name, standing(profile, task, ORIGINS)
-    if figure is None:
-        return f"The {name} has no figure for {task.title} ({profile.why_not(task)})."
-    scope = text.SCOPES[figure.origin]
-    if figure.origin == "spec":
-        return f"{scope}, the {name} could reach {figure.text} at {task.title}."
-    ceiling = profile.ceiling(task, figure)
-    share = f", {text.percent(figure.rate / ceiling.rate)} of its ceiling" if ceiling else ""
-    return f"{scope}, the {name} reaches {figure.text} at {figure.title(task)}{share}."
+    groups = _REAL if own.group in _REAL else (own.group,)
+    alike = [row for row in rows if row.group in groups and own.kind in (row.kind, "cpu")]
+    alike.sort(key=lambda row: (row is not own, abs(math.log(row.value / own.value))))
+    return sorted(alike[: _NEIGHBOURS + 1], key=lambda row: -row.value)

@@ -2,28 +2,30 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import Field
 
-from gpuagent.definitions import PRECISIONS, Precision
+from gpuagent.definitions import PRECISIONS, TENSOR_PRECISIONS, WORKLOADS, Precision
 from gpuagent.report import MAX_SIZE
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
 from gpuboard.lab import Lab
-from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, Task, in_order
+from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, TRAINING_TASK, Task
 from gpuboard.views.curves import Curve, curves
 from gpuboard.views.missing_results import Remedy, fault, remedy
 from gpuboard.views.precision_ratio import PrecisionRatios, precision_ratios
 from gpuboard.views.profiles import CardFacts, Profile, profile_of, tasks_of
 from gpuboard.views.query import ViewQuery
-from gpuboard.views.shown_rate import ORIGINS, Rate, fastest
+from gpuboard.views.shown_rate import CHECKED, ORIGINS, Rate, fastest
 from gpuboard.views.speedups import Speedup, speedup
-from gpuboard.views.versions import family, versions_of
+from gpuboard.views.versions import change, family, side_by_side
 from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, nearest
 
 MIN_CARDS, MAX_CARDS = 2, 8
 # One card's runs differ by about this much.
 _NOISE = 0.02
+_TENSOR, _BUILT_IN, _OWN = "Tensor cores", "Peak arithmetic and memory", "Other workloads"
 
 
 class ComparisonQuery(ViewQuery):
@@ -36,7 +38,10 @@ class ComparisonQuery(ViewQuery):
 
 @dataclass(slots=True)
 class ComparedCard:
-    """`figure` is null where nothing was timed or published, and `gap` then says why."""
+    """`figure` is null where nothing was timed or published, and `gap` then says why.
+
+    `change` is the ratio to the version before, of a user's own workload.
+    """
 
     card: str
     figure: Rate | None
@@ -44,11 +49,23 @@ class ComparedCard:
     speedup: Speedup | None
     gap: str | None
     is_fault: bool = False
+    change: float | None = None
 
     @property
     def shown(self) -> Rate | None:
         """A figure under another definition must not pass for the card's result."""
         return self.figure if self.figure and not self.figure.other_definition else self.ceiling
+
+
+class Lead(NamedTuple):
+    task: Task
+    entry: ComparedCard
+    speedup: Speedup
+
+    @property
+    def distrust(self) -> int:
+        """The lab's runs and the reference runs are as good as each other."""
+        return max(ORIGINS.index(self.speedup.origin), ORIGINS.index("reference"))
 
 
 @dataclass(frozen=True)
@@ -69,10 +86,13 @@ class ComparedTask:
     cpu_rates: list[Rate]
 
     @property
-    def best(self) -> tuple[str, Speedup] | None:
+    def best(self) -> Lead | None:
         """The card with the highest speed-up among those that rest on the most trusted figures."""
-        found = [(entry.card, entry.speedup) for entry in self.entries if entry.speedup]
-        return min(found, key=lambda pair: (_distrust(pair[1]), -pair[1].ratio), default=None)
+        leads = [Lead(self.task, entry, entry.speedup) for entry in self.entries if entry.speedup]
+        return min(leads, key=lambda lead: (lead.distrust, -lead.speedup.ratio), default=None)
+
+    def entry_of(self, slug: str) -> ComparedCard:
+        return next(entry for entry in self.entries if entry.card == slug)
 
     @property
     def task(self) -> Task:
@@ -100,6 +120,28 @@ class CardComparison:
     def names(self) -> dict[str, str]:
         return {card.slug: card.name for card in self.cards}
 
+    @property
+    def groups(self) -> dict[str, list[ComparedTask]]:
+        """The cases worth a row, under their headings. Tensor cores that one card alone has get one row."""
+        tensor = [case for case in self.cases if case.precision in TENSOR_PRECISIONS]
+        with_tensor = {entry.card for case in tensor for entry in case.entries if entry.shown}
+        is_lopsided = len(with_tensor) == 1 < len(self.cards)
+        groups: dict[str, list[ComparedTask]] = {"": [], _TENSOR: [], _BUILT_IN: [], _OWN: []}
+        for case in self.cases:
+            heading = _heading(case.task)
+            is_spare = is_lopsided and heading == _TENSOR and case.task != TRAINING_TASK
+            if (case.unit and not is_spare) or any(entry.is_fault for entry in case.entries):
+                groups[heading].append(case)
+        return {heading: cases for heading, cases in groups.items() if cases}
+
+
+def _heading(task: Task) -> str:
+    if task in HEADLINE_TASKS:
+        return ""
+    if task.workload not in WORKLOADS:
+        return _OWN
+    return _TENSOR if task.precision in TENSOR_PRECISIONS else _BUILT_IN
+
 
 def compare(lab: Lab, query: ComparisonQuery, fewest: int = MIN_CARDS) -> CardComparison:
     profiles = {lab.current_slug(slug): profile_of(lab, slug) for slug in query.card}
@@ -112,10 +154,13 @@ def compare(lab: Lab, query: ComparisonQuery, fewest: int = MIN_CARDS) -> CardCo
     cards = list(profiles.values())
     baseline = profiles[baseline_slug]
     cpu = _cpu(lab, cards, query.cpu)
+    tasks = _tasks(lab, cards)
     cases = [
-        _case(task, cards, baseline, cpu, query.size if _is_chosen(task, query) else None)
-        for task in _tasks(lab, cards)
+        _case(task, cards, baseline, cpu, query.size if _is_chosen(task, query) else None) for task in tasks
     ]
+    for case in cases:
+        for profile, entry in zip(cards, case.entries, strict=True):
+            entry.change = change(profile, case.task, tasks)
     if not any(_is_chosen(case.task, query) for case in cases):
         raise unknown("workload", query.workload, {family(case.workload) for case in cases})
     return CardComparison(
@@ -136,42 +181,30 @@ def _is_chosen(task: Task, query: ComparisonQuery) -> bool:
 def _tasks(lab: Lab, cards: list[Profile]) -> list[Task]:
     """With GEMM in each precision that a card has a ceiling for, and a workload's versions oldest first."""
     products = [Task(DEFAULT_TASK.workload, precision) for precision in PRECISIONS]
-    tasks = in_order([*tasks_of(cards), *(t for t in products if any(card.specified(t) for card in cards))])
-    workloads = [task.workload for task in tasks]
-    order = [
-        version
-        for name in dict.fromkeys(map(family, workloads))
-        for version in versions_of(lab, name, workloads)
-    ]
-    return sorted(tasks, key=lambda task: order.index(task.workload))
-
-
-def _distrust(speedup: Speedup) -> int:
-    """The lab's runs and the reference runs are as good as each other."""
-    return max(ORIGINS.index(speedup.origin), ORIGINS.index("reference"))
+    with_ceiling = (task for task in products if any(card.specified(task) for card in cards))
+    return side_by_side(lab, [*tasks_of(cards), *with_ceiling])
 
 
 def _summary(
     cases: list[ComparedTask], query: ComparisonQuery, cards: dict[str, Profile], baseline: Profile
 ) -> str:
     """One cell of the table: from the most trusted figures, and if it can of the chosen workload."""
-    found = [(case.task, *best) for case in cases if (best := case.best)]
-    if not found:
+    leads = [lead for case in cases if (lead := case.best)]
+    if not leads:
         return "These cards share no figure and no ceiling."
-    task, slug, lead = min(
-        found,
-        key=lambda one: (_distrust(one[2]), not _is_chosen(one[0], query), one[0] not in HEADLINE_TASKS),
+    lead = min(
+        leads, key=lambda one: (one.distrust, not _is_chosen(one.task, query), one.task not in HEADLINE_TASKS)
     )
-    transfers = ""
-    if lead.with_transfers:
-        transfers = f" without transfers, and {text.times(lead.with_transfers)} with them"
-    elif cards[slug].card.kind != baseline.card.kind:
-        transfers = ", without transfers"
-    scope = "The" if lead.origin in ("measured", "reference") else f"{text.SCOPES[lead.origin]}, the"
-    claim = f"at {text.times(lead.ratio)} the rate of the {baseline.card.name}"
-    if abs(lead.ratio - 1) < _NOISE:
+    card, found = cards[lead.entry.card].card, lead.speedup
+    scope = "The" if found.origin in CHECKED else f"{text.SCOPES[found.origin]}, the"
+    claim = f"at {text.times(found.ratio)} the rate of the {baseline.card.name}"
+    if abs(found.ratio - 1) < _NOISE:
         claim += ", which counts as level"
-    return f"{scope} {cards[slug].card.name} runs {task.title} {claim}{transfers}."
+    if card.kind != baseline.card.kind:
+        claim += " without transfers"
+    if found.with_transfers:
+        claim += f", and {text.times(found.with_transfers)} with them"
+    return f"{scope} {card.name} runs {lead.task.title} {claim}."
 
 
 def cpu_cards(lab: Lab) -> dict[str, str]:

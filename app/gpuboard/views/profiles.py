@@ -6,12 +6,12 @@ from functools import cache, cached_property
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from gpuagent.definitions import DOUBLE, SINGLE, WORKLOADS
+from gpuagent.definitions import DOUBLE, PRECISIONS, SINGLE, WORKLOADS
 from gpuboard import catalog
 from gpuboard.catalog import Card, Specs
 from gpuboard.errors import unknown
 from gpuboard.lab import CardRecord, DeviceRecord, Gap, Lab, Series
-from gpuboard.tasks import HEADLINE_TASKS, Task, in_order
+from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK, Task, in_order
 from gpuboard.views.backends import PORTABLE, VENDORS
 from gpuboard.views.shown_rate import ORIGINS, Rate, ShownOrigin, fastest, fastest_by_size
 
@@ -46,6 +46,7 @@ class CardFacts:
     fp32_peak: float | None
     fp64_peak: float | None
     fp64_matrix_peak: float | None
+    bf16_peak: float | None
     specs: Specs
 
 
@@ -55,6 +56,7 @@ class Profile:
         self.devices: tuple[DeviceRecord, ...] = record.devices if record else ()
         self.measured_devices = [device for device in self.devices if device.origin == "measured"]
         self.rates: dict[Task, dict[ShownOrigin, list[Rate]]] = {}
+        self._specified: dict[Task, Rate | None] = {}
         for series, figure in record.figures.items() if record else ():
             self._add(Task.of(series), Rate.timed(series, figure))
         for published in catalog.published_by_card().get(card.slug, ()):
@@ -84,12 +86,14 @@ class Profile:
         self, task: Task, origins: Iterable[ShownOrigin], backend: str | None = None, size: int | None = None
     ) -> Rate | None:
         """The best figure from the first of `origins` that has one. A ceiling holds for any backend."""
+        by_origin = self.rates.get(task, {})
         for origin in origins:
             if origin == "spec":
                 return self.specified(task, size) if self._runs_on(backend) else None
-            rates = self.of(task, origin)
-            if best := fastest(r for r in rates if backend in (None, r.backend) and size in (None, r.size)):
-                return best
+            if origin in by_origin:
+                rates = (r for r in by_origin[origin] if backend in (None, r.backend))
+                if best := fastest(r for r in rates if size in (None, r.size)):
+                    return best
         return None
 
     def _runs_on(self, backend: str | None) -> bool:
@@ -99,7 +103,11 @@ class Profile:
         return backend is None or backend in PORTABLE
 
     def specified(self, task: Task, size: int | None = None) -> Rate | None:
-        return self._ceiling(task, size, None)
+        if size or task.workload not in WORKLOADS or task.precision not in PRECISIONS:
+            return self._ceiling(task, size, None)
+        if task not in self._specified:  # Every ranking asks this of every card in the catalogue.
+            self._specified[task] = self._ceiling(task, None, None)
+        return self._specified[task]
 
     def ceiling(self, task: Task, rate: Rate) -> Rate | None:
         """What bounds this rate. One that waits on memory takes the copy bandwidth measured beside it."""
@@ -120,15 +128,16 @@ class Profile:
         if value is None:
             return None
         workload = WORKLOADS[task.workload]
-        ceiling = Rate(
-            value, workload.unit, "spec", size=None, backend=None, implementation="arithmetic peak"
+        if not workload.memory_passes or value == catalog.peak(self.card, task.precision):
+            return Rate(value, workload.unit, "spec", None, None, implementation="arithmetic peak")
+        return Rate(
+            value,
+            workload.unit,
+            origin=copy.origin if copy else "spec",
+            size=size if workload.arithmetic else None,  # Arithmetic grows faster with size than traffic.
+            backend=None,
+            implementation="measured copy bandwidth" if copy else "memory bandwidth",
         )
-        if workload.memory_passes and value != catalog.peak(self.card, task.precision):
-            ceiling.implementation = "measured copy bandwidth" if copy else "memory bandwidth"
-            ceiling.origin = copy.origin if copy else "spec"
-            # Arithmetic grows faster with size than traffic does.
-            ceiling.size = size if workload.arithmetic else None
-        return ceiling
 
     def why_not(self, task: Task) -> str:
         """Why the task has no figure: what a device that tried it last said, if any has."""
@@ -169,6 +178,7 @@ class Profile:
             fp32_peak=catalog.peak(card, SINGLE),
             fp64_peak=catalog.peak(card, DOUBLE),
             fp64_matrix_peak=catalog.peak(card, DOUBLE, matrix=True) if has_matrix_cores else None,
+            bf16_peak=catalog.peak(card, TRAINING_TASK.precision, matrix=True),
             specs=card.specs,
         )
 

@@ -96,10 +96,10 @@ def _summary(rows: list[RankedCard], unpriced: list[LeftOut], query: RankingQuer
 
 def _mark_frontiers(rows: list[RankedCard]) -> None:
     """With asking prices, only those count. Without, ceilings have a frontier apart from real figures."""
-    priced = [(row.price.dollars, row) for row in rows if row.price and row.group != "other_definition"]
-    offers = [(dollars, row) for dollars, row in priced if row.is_offer]
+    priced = [row for row in rows if row.price and row.group != "other_definition"]
+    offers = [row for row in priced if row.is_offer]
     best = defaultdict[bool, float](float)
-    for _, row in sorted(offers or priced, key=lambda pair: (pair[0], -pair[1].board_rate)):
+    for row in sorted(offers or priced, key=lambda row: (row.price and row.price.dollars, -row.board_rate)):
         apart = row.group == "spec" and not offers
         row.on_frontier = row.board_rate > best[apart]
         best[apart] = max(best[apart], row.board_rate)

@@ -42,13 +42,11 @@ def roofline(profile: Profile) -> Roofline | None:
     points = [point for task in profile.rates if (point := _point(profile, task))]
     roofs = []
     for precision in PRECISIONS:
-        is_headline = precision in HEADLINE_PRECISIONS
-        if is_headline and (peak := standing(profile, Task("fma", precision), ORIGINS)):
+        if precision in HEADLINE_PRECISIONS and (peak := standing(profile, Task("fma", precision), ORIGINS)):
             roofs.append(Roof(precision, False, peak))
         tensor = catalog.peak(profile.card, precision, matrix=True) or 0
-        is_wanted = is_headline or precision == "bf16" or any(p.precision == precision for p in points)
         is_higher = tensor > (catalog.peak(profile.card, precision) or 0)
-        if is_wanted and is_higher and (ceiling := profile.specified(Task("gemm", precision))):
+        if is_higher and (ceiling := profile.specified(Task("gemm", precision))):
             roofs.append(Roof(precision, True, ceiling))
     return Roofline(bandwidth, roofs, points) if bandwidth and roofs else None
 

@@ -6,22 +6,22 @@ from heapq import nsmallest
 from typing import Literal
 
 from gpuboard.lab import Lab
-from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, Task
+from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK, Task
 from gpuboard.views.missing_results import fault, standing
 from gpuboard.views.profiles import CardPrice, Profile, profile_of
 from gpuboard.views.ranking_order import Order
 from gpuboard.views.ranking_rows import RankedCard, RankingQuery
 from gpuboard.views.search import describe
-from gpuboard.views.shown_rate import Rate, at_largest_shared_size
+from gpuboard.views.shown_rate import Rate
+from gpuboard.views.versions import change
 
 Shelf = Literal["chosen", "offers", "lab", "elsewhere", "spec", "unpriced"]
-TRAINING_TASK = Task(DEFAULT_TASK.workload, "bf16")
 _MOST_ROWS: dict[Shelf, int] = {
     "chosen": 500,
     "offers": 500,
-    "lab": 60,
-    "elsewhere": 10,
-    "spec": 6,
+    "lab": 40,
+    "elsewhere": 8,
+    "spec": 5,
     "unpriced": 4,
 }
 _MOST_ROWS_SOUGHT = 25
@@ -47,6 +47,7 @@ class ScoreRow:
     description: str
     machines: list[str]
     machine_count: int
+    devices: int
     gpus_per_board: int
     price: CardPrice | None
     value: float | None
@@ -76,6 +77,11 @@ class Scorecard:
     columns: list[ScoreColumn]
     sorted_by: int
     sections: list[ScoreSection]
+
+    @property
+    def origins(self) -> set[str]:
+        rows = (row for section in self.sections for row in section.rows)
+        return {score.figure.origin for row in rows for score in row.scores if score.figure}
 
 
 @dataclass(slots=True)
@@ -152,13 +158,14 @@ def _tasks(query: RankingQuery, profiles: list[Profile], versions: list[str]) ->
 
 def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> ScoreRow:
     profile, origins, scores = entrant.profile, query.origins, []
-    for before, task in zip([None, *tasks], tasks, strict=False):
+    for task in tasks:
         size = query.size if task.workload == query.workload else None
         figure = standing(profile, task, origins, query.backend, size)
-        score = Score(figure, None if figure else fault(profile, task))
-        if figure and before and "@" in task.workload:
-            pair = at_largest_shared_size(profile.by_size(task), profile.by_size(before))
-            score.change = pair.ratio if pair else None
+        score = (
+            Score(figure, change=change(profile, task, tasks))
+            if figure
+            else Score(None, fault(profile, task))
+        )
         scores.append(score)
     hosts = {device.machine_id for device in profile.measured_devices}
     return ScoreRow(
@@ -167,6 +174,7 @@ def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> 
         description=describe(profile),
         machines=nsmallest(_MACHINES_NAMED, (lab.machines[host].name for host in hosts)),
         machine_count=len(hosts),
+        devices=len(profile.measured_devices),
         gpus_per_board=profile.card.specs.gpus_per_board,
         price=entrant.price,
         value=entrant.value,

@@ -18,7 +18,7 @@ CHECKED: tuple[ShownOrigin, ...] = ("measured", "reference")
 TIMED: tuple[ShownOrigin, ...] = (*CHECKED, "imported")
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Rate:
     """Work a second, and where the number comes from. `low` and `high` span the card's devices."""
 

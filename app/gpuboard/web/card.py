@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from gpuagent.definitions import DOUBLE, SINGLE
 from gpuagent.report import format_rate
 from gpuboard.http.auth import CurrentLab, reader
-from gpuboard.tasks import HEADLINE_TASKS, Task
+from gpuboard.tasks import TRAINING_TASK, Task
 from gpuboard.views.card import CardQuery, CardView, view_card
-from gpuboard.views.scorecard import TRAINING_TASK
 from gpuboard.web import links
 from gpuboard.web.card_charts import rate_bar, size_chart, unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, bar_chart, line_chart
@@ -18,8 +18,12 @@ from gpuboard.web.roofline_chart import roofline_chart
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 
-_MOST_PLOTTED = 200
-_TILED = (*HEADLINE_TASKS[:3], HEADLINE_TASKS[4], TRAINING_TASK, Task("copy", "fp32"))
+_MOST_PLOTTED = 100
+_TILED = (
+    *(Task(name, SINGLE) for name in ("gemm", "fft", "pi", "copy")),
+    Task("gemm", DOUBLE),
+    TRAINING_TASK,
+)
 
 
 @router.get("/cards/{slug}")
@@ -27,11 +31,12 @@ def card_page(slug: str, request: Request, lab: CurrentLab, query: Annotated[Car
     view = view_card(lab, slug, query)
     json_url = links.json_url(request, f"/cards/{slug}", CardQuery.model_fields)
     charts = [chart for draw in (_roofline, _nearby, _sizes, _devices) if (chart := draw(view, json_url))]
-    return render(request, "card.html", view=view, card=view.card, charts=charts, tiled=_TILED)
+    tiled = {*_TILED, Task(view.workload, view.precision)}
+    return render(request, "card.html", view=view, card=view.card, charts=charts, tiled=tiled)
 
 
 def _roofline(view: CardView, json_url: str) -> Chart | None:
-    return roofline_chart(view.card.name, view.roofline, json_url) if view.roofline else None
+    return roofline_chart(view.card.name, view.roofline, json_url, view.precision) if view.roofline else None
 
 
 def _nearby(view: CardView, json_url: str) -> Chart | None:
@@ -81,8 +86,9 @@ def _devices(view: CardView, json_url: str) -> Chart | None:
             links.device_url(p.machine_id, p.device) if p.machine_id else f"/runs/{p.last_run}"
             for p in points
         ],
+        names_are="card",
         points=[(ACCENT, point.origin) for point in points],
-        facts=[{"machine": point.machine, "device": point.device} for point in points],
+        facts=[{"machine": point.machine, "slot": point.slot, "device": point.device} for point in points],
     )
     names = {float(place): point.machine[:14] for place, point in shown.items()}
     x = Axis("Place, slowest first", ticks=names if len(shown) <= 8 else None)

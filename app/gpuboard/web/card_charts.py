@@ -1,6 +1,7 @@
 """What the ranking, comparison and card pages draw in the same way."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from itertools import cycle
 
 from gpuagent.report import format_rate
@@ -13,11 +14,13 @@ from gpuboard.web.charts import DASHES, Axis, Bar, Chart, Line, line_chart
 _MOST_SIZE_TICKS = 12
 
 
+@lru_cache(maxsize=64)
 def unit_symbol(unit: str | None) -> str:
     """Such as FLOP/s for flop."""
     return format_rate(1, unit or "work").partition(" ")[2]
 
 
+@lru_cache(maxsize=4096)
 def provenance(rate: Rate) -> str:
     """Such as "1.10 TFLOP/s, measured: cuBLAS, N = 4096; median of 3 devices, spread 2.10%"."""
     notes = [rate.method, *(flag.replace("_", " ") for flag in rate.flags)]
@@ -26,7 +29,8 @@ def provenance(rate: Rate) -> str:
     return f"{rate.text}, {rate.origin}: {'; '.join(notes)}"
 
 
-def rate_facts(rate: Rate) -> dict[str, object]:
+@lru_cache(maxsize=4096)
+def rate_facts(rate: Rate) -> Mapping[str, object]:
     """The columns that a CSV gives a rate, besides its origin."""
     software = ", ".join(filter(None, (rate.software, rate.other_definition)))
     return {
@@ -80,16 +84,21 @@ def size_chart(
         return None
     lines, dashes = [], {curve.card: cycle(DASHES) for curve in curves}
     for curve in curves:
-        name = (
-            f"{names[curve.card]}, {text.software_text(curve.backend, curve.implementation)} ({curve.origin})"
-        )
+        name = text.software_text(curve.backend, curve.implementation)
+        if len(names) > 1:
+            name = f"{names[curve.card]}, {name}"
+        if curve.origin == "imported":
+            name += " (imported)"
         points = zip(curve.sizes, curve.rates, strict=True)
         details = [f"N = {size}: {format_rate(rate, unit or '')}" for size, rate in points]
         colour, dash = colours[curve.card], next(dashes[curve.card])
-        lines.append(Line(name, curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details))
+        line = Line(name, curve.sizes, curve.rates, colour, curve.origin, dash=dash, details=details)
+        software = text.software_text(curve.backend, curve.implementation)
+        line.facts = [{"card": names[curve.card], "software": software}] * len(curve.sizes)
+        lines.append(line)
     rates = [rate for curve in curves for rate in curve.rates]
     y = Axis(f"Rate, {unit_symbol(unit)}", log=max(rates) > 30 * min(rates), from_zero=True)
     chart = line_chart(
         f"{task.title}: rate against size", lines, size_axis(sizes), y, json_url, names_one=True
     )
-    return chart.about(**task._asdict())
+    return chart.about(text.listed(names.values()) if len(names) == 1 else "", **task._asdict())

@@ -28,7 +28,8 @@ class ComparisonCharts:
             case.task.title, bars, unit_symbol(case.unit), self._json_url, columns=("card", "rate")
         )
         at = f"At or near N = {text.size_text(case.size)}. " if case.size else ""
-        return chart.about(f"{at}An outline or open circle is a ceiling.", **case.task._asdict())
+        outline = "An outline or open circle is a ceiling." if any(e.ceiling for e in case.entries) else ""
+        return chart.about(at + outline, **case.task._asdict())
 
     def _rate_bar(self, entry: ComparedCard, case: ComparedTask) -> Bar:
         name, colour, figure = self._names[entry.card], self.colours[entry.card], entry.figure
@@ -59,19 +60,19 @@ class ComparisonCharts:
             ):
                 line = _times(case, f"{name}, {label}", row.sizes, own, row.origin)
                 line.colour, line.dash = self.colours[row.card], dash
+                line.in_legend = dash == "solid" or not any(row.rates_with_transfers)
                 lines += [line] if line.x else []
             if row.wins_from_with_transfers:
                 crossings.setdefault(row.wins_from_with_transfers, []).append(name)
         marks = [
-            (size, "crossover" if len(crossings) == 1 else text.listed(names, 1))
+            (size, "crossover" if len(names) == len(case.against_cpu) else text.listed(names, 1))
             for size, names in crossings.items()
         ]
         x = size_axis({size for line in lines for size in line.x if isinstance(size, int)})
         title = f"{case.task.title}: time against size"
-        chart = line_chart(title, lines, x, Axis("Time, s", log=True), self._json_url, marks=marks)
-        return chart.about(
-            "From its crossover on, a card beats the CPU even with transfers", **case.task._asdict()
-        )
+        caption = "Dotted: the kernel alone. From its upright line on, a card wins even with transfers."
+        chart = line_chart(title, lines, x, Axis("Time, s", log=True), self._json_url, caption, marks)
+        return chart.about("Lower is faster", **case.task._asdict())
 
 
 def _times(

@@ -4,7 +4,7 @@ from gpuboard import text
 from gpuboard.tasks import Task
 from gpuboard.views.ranking import Ranking
 from gpuboard.views.ranking_rows import RankedCard
-from gpuboard.web.card_charts import rate_facts, unit_symbol
+from gpuboard.web.card_charts import provenance, rate_facts, unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, line_chart
 from gpuboard.web.charts.chart import table_of
 from gpuboard.web.colours import ACCENT, NEUTRAL, PALETTE
@@ -16,9 +16,7 @@ def ranking_charts(ranking: Ranking, json_url: str = "") -> list[Chart]:
     rows = [row for row in ranking.items if row.group != "other_definition"]
     charts = (_against_price(rows, json_url), _against_sms(rows, json_url))
     task = Task(ranking.workload, ranking.precision)
-    return [
-        chart.about(f"{task.title}; open circles are ceilings", **task._asdict()) for chart in charts if chart
-    ]
+    return [chart.about(task.title, **task._asdict()) for chart in charts if chart]
 
 
 def scorecard_table(ranking: Ranking) -> Chart:
@@ -29,8 +27,9 @@ def scorecard_table(ranking: Ranking) -> Chart:
             "workload": column.workload,
             "precision": column.precision,
             "rate": score.figure.rate,
+            "origin": score.figure.origin,
+            **rate_facts(score.figure),
         }
-        | {"origin": score.figure.origin, **rate_facts(score.figure)}
         for section in ranking.scorecard.sections
         for row in section.rows
         for column, score in zip(columns, row.scores, strict=True)
@@ -65,7 +64,8 @@ def _against_price(rows: list[RankedCard], json_url: str) -> Chart | None:
         if len(on) > 1
     ]
     cards = _cards(rows, [priced[row.card] for row in rows], [row.board_rate for row in rows])
-    caption = "No card beats one on the line for less. A price is asking, paid or launch, and buys a board."
+    cards.facts = [{**rate_facts(row.figure), "price_basis": row.price and row.price.basis} for row in rows]
+    caption = "No card beats one on the line for less. Prices are asking, paid or launch."
     x, y = (
         Axis("Price, $", log=True),
         Axis(f"Rate of the board, {unit_symbol(rows[0].figure.unit)}", log=True),
@@ -88,7 +88,7 @@ def _cards(rows: list[RankedCard], x: list[float], y: list[float]) -> Line:
 
     def detail(row: RankedCard) -> str:
         price = f"; {text.dollars(row.price.dollars)} {row.price.basis}" if row.price else ""
-        return f"{row.figure.text}, {row.figure.origin}; {row.architecture or ''}{price}"
+        return provenance(row.figure).replace(": ", "; ", 1) + price
 
     def prominence(row: RankedCard) -> int:
         return 4 * (colour(row) != NEUTRAL) + 2 * row.on_frontier + (row.group != "spec")
@@ -103,5 +103,6 @@ def _cards(rows: list[RankedCard], x: list[float], y: list[float]) -> Line:
         points=[(colour(row), row.figure.origin) for row in rows],
         labels=[(row.name, prominence(row)) for row in rows],
         facts=[rate_facts(row.figure) for row in rows],
+        names_are="card",
         in_legend=False,
     )

@@ -16,7 +16,7 @@ from gpuagent import report
 from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, TRANSFERS
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
-from gpuboard.tasks import HEADLINE_TASKS
+from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK
 from gpuboard.views.standing import slot_text
 from gpuboard.views.versions import family
 from gpuboard.web import links
@@ -101,6 +101,7 @@ templates.globals.update(
     HEADLINE_PRECISIONS=HEADLINE_PRECISIONS,
     HEADLINE_TASKS=HEADLINE_TASKS,
     PALETTE=PALETTE,
+    TRAINING_TASK=TRAINING_TASK,
     TRANSFERS=TRANSFERS,
     FLAGS=report.FLAGS,
 )

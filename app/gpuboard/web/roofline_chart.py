@@ -1,7 +1,8 @@
 """A card's roofline."""
 
-from gpuagent.definitions import PRECISIONS
+from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, TENSOR_PRECISIONS, Precision
 from gpuboard import text
+from gpuboard.tasks import TRAINING_TASK
 from gpuboard.views.roofline import Roofline
 from gpuboard.web.card_charts import rate_facts
 from gpuboard.web.charts import Axis, Chart, Line, line_chart
@@ -10,9 +11,12 @@ from gpuboard.web.colours import PALETTE
 _COLOURS = dict(zip(PRECISIONS, PALETTE, strict=False))
 
 
-def roofline_chart(name: str, roofline: Roofline, json_url: str = "") -> Chart:
-    bandwidth, points = roofline.bandwidth, roofline.points
-    ridges = [roof.figure.rate / bandwidth.rate for roof in roofline.roofs]
+def roofline_chart(name: str, roofline: Roofline, json_url: str = "", precision: Precision = "") -> Chart:
+    """In fp32, fp64 and one precision of the tensor cores, since their roofs would hide each other."""
+    shown = (*HEADLINE_PRECISIONS, precision if precision in TENSOR_PRECISIONS else TRAINING_TASK.precision)
+    roofs = [roof for roof in roofline.roofs if roof.precision in shown] or roofline.roofs
+    bandwidth, points = roofline.bandwidth, [point for point in roofline.points if point.precision in shown]
+    ridges = [roof.figure.rate / bandwidth.rate for roof in roofs]
     intensities = [*ridges, *(point.intensity for point in points)]
     left, right = min(intensities) / 4, max(intensities) * 4
     lines = [
@@ -25,7 +29,7 @@ def roofline_chart(name: str, roofline: Roofline, json_url: str = "") -> Chart:
             mode="lines",
             dash="dot" if roof.tensor else "dash" if roof.figure.origin == "spec" else "solid",
         )
-        for roof, ridge in zip(roofline.roofs, ridges, strict=True)
+        for roof, ridge in zip(roofs, ridges, strict=True)
     ]
     slope = [left, max(ridges)]
     memory = Line(
@@ -52,4 +56,4 @@ def roofline_chart(name: str, roofline: Roofline, json_url: str = "") -> Chart:
     caption = "Under the slope, memory limits a workload; under a flat roof, arithmetic does."
     x, y = Axis("Operations a byte of memory traffic", log=True), Axis("Operations a second", log=True)
     chart = line_chart("Roofline", lines, x, y, json_url, caption, height=360, names_one=True)
-    return chart.about(f"{name}; each workload at its largest size", card=name)
+    return chart.about(f"{name}. Each workload at its largest size", card=name)

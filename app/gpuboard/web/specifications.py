@@ -18,13 +18,14 @@ def specifications(card: CardFacts) -> dict[str, str | None]:
         "fp32 peak": _flops(card.fp32_peak),
         "fp64 peak": fp64_peak,
         "fp64 tensor peak": _flops(card.fp64_matrix_peak),
+        "bf16 tensor peak": _flops(card.bf16_peak),
         "Memory": _shown("{:.3g} GB", specs.memory_gb),
         "Bandwidth": format_si(specs.bandwidth_gb_s * 1e9, "B/s") if specs.bandwidth_gb_s else None,
         "Rated power": _shown("{:.0f} W", specs.watts),
         "Year": _shown("{}", specs.year),
         "Launch price": text.dollars(specs.launch_price) if specs.launch_price else None,
         "Price paid": text.dollars(price.dollars) if price and price.basis == "paid" else None,
-        "Devices in this lab": str(card.devices),
+        "Devices in this lab": _shown("{:,}", card.devices),
     }
 
 

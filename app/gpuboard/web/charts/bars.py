@@ -1,6 +1,6 @@
 """Labelled rows of bars, or of dots where the values are too far apart for bars."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuboard.web.charts.axes import Axis, axis_layout
@@ -29,7 +29,7 @@ class Bar:
     span: tuple[float, float] | None = None
     url: str | None = None
     rule_above: bool = False
-    facts: Json = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)
 
 
 def bar_chart(
@@ -70,7 +70,7 @@ def bar_chart(
 
 def _record(bar: Bar, unit: str, label: str, value: str) -> Json:
     record = {label: bar.label, value: bar.value, "unit": unit, "origin": bar.origin if bar.value else None}
-    return record | bar.facts | {"ceiling": bar.limit, "detail": bar.detail}
+    return {**record, **bar.facts, "ceiling": bar.limit, "detail": bar.detail}
 
 
 def _values(bars: Sequence[Bar]) -> Json:

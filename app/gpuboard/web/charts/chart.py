@@ -1,7 +1,7 @@
 """What both kinds of chart share."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,13 +17,20 @@ MARKERS = {
     "published": "triangle-up",
     "spec": "circle-open",
 }
+_KEYS = {
+    "measured": "● measured",
+    "reference": "◆ reference",
+    "imported": "■ imported",
+    "published": "▲ published",
+    "spec": "○ spec ceiling",
+}
 RULE: Json = {"type": "line", "line": {"color": NEUTRAL, "width": 1, "dash": "dot"}}
 _LONGEST_LABEL = 60
 
 
 @dataclass(frozen=True)
 class Chart:
-    """`table` is what the CSV button saves, header first."""
+    """`table` is what the CSV button saves, header first. `key` says which marker is which origin."""
 
     title: str
     figure: Json
@@ -31,12 +38,17 @@ class Chart:
     json_url: str
     caption: str = ""
     subtitle: str = ""
+    key: str = ""
 
     def about(self, subtitle: str = "", **facts: object) -> Self:
         """So that a saved chart stands alone: the PNG gets the subtitle, and the CSV a column a fact."""
         header, *rows = self.table
         table: list[Sequence[object]] = [(*facts, *header), *((*facts.values(), *row) for row in rows)]
         return replace(self, subtitle=subtitle, table=table)
+
+
+def marker_key(origins: Collection[str]) -> str:
+    return " · ".join(words for origin, words in _KEYS.items() if origin in origins)
 
 
 def table_of(records: Sequence[Json]) -> list[Sequence[object]]:

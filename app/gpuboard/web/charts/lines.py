@@ -1,11 +1,21 @@
 """Lines and points on two axes."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpuboard.web.charts.axes import Axis, X, axis_layout
-from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened, table_of
+from gpuboard.web.charts.chart import (
+    MARKERS,
+    RULE,
+    Chart,
+    Json,
+    hover,
+    marker_key,
+    plain,
+    shortened,
+    table_of,
+)
 from gpuboard.web.colours import NEUTRAL
 
 # The lines of one card share its colour, and differ by these.
@@ -42,8 +52,9 @@ class Line:
     points: Sequence[tuple[str, str]] | None = None
     in_legend: bool = True
     labels: Sequence[tuple[str, int]] | None = None
-    facts: Sequence[dict[str, object]] | None = None
+    facts: Sequence[Mapping[str, object]] | None = None
     is_guide: bool = False
+    names_are: str = "series"  # The CSV's heading for the line's name, or for its labels.
 
 
 def line_chart(
@@ -84,9 +95,13 @@ def line_chart(
         ],
     }
     table = table_of([record for line in lines if not line.is_guide for record in _records(line, x, y)])
-    return Chart(
-        title, {"data": [_trace(line) for line in lines], "layout": layout}, table, json_url, caption
-    )
+    figure = {"data": [_trace(line) for line in lines], "layout": layout}
+    origins = {origin for line in lines if "markers" in line.mode for origin in _origins(line)}
+    return Chart(title, figure, table, json_url, caption, key=marker_key(origins))
+
+
+def _origins(line: Line) -> list[str]:
+    return [origin for _, origin in line.points] if line.points else [line.origin] * len(line.x)
 
 
 def _names(line: Line) -> list[str]:
@@ -94,16 +109,15 @@ def _names(line: Line) -> list[str]:
 
 
 def _records(line: Line, x: Axis, y: Axis) -> Iterator[Json]:
-    for place, name in enumerate(_names(line)):
-        origin = line.points[place][1] if line.points else line.origin
+    for place, (name, origin) in enumerate(zip(_names(line), _origins(line), strict=True)):
         record = {
-            "name": name,
+            line.names_are: name,
             "origin": origin,
             x.title or "x": line.x[place],
             y.title or "y": line.y[place],
         }
         if line.facts:
-            yield record | line.facts[place]
+            yield {**record, **line.facts[place]}
         else:
             yield record | ({"detail": line.details[place]} if line.details else {})
 

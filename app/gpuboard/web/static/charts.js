@@ -72,20 +72,21 @@ function placeLabels({ data, layout }, width, font) {
   const share = ({ range: [low, high] }, value) => (Math.log10(value) - low) / (high - low);
   const points = trace.meta.labels
     .map(([name, level], i) => ({ name: name.replace(/^GeForce /, ""), level, i, x: share(layout.xaxis, trace.x[i]) * across, y: (1 - share(layout.yaxis, trace.y[i])) * down }))
-    .filter(({ level }) => level)
     .sort((one, other) => other.level - one.level || one.y - other.y);
   const size = font.size * 0.82;
   const ruler = document.createElement("canvas").getContext("2d");
   ruler.font = `${size}px ${font.family}`;
   const taken = points.map(({ x, y, level }) => ({ left: x - 3, right: x + 3, y, half: 3, level }));
   Object.assign(trace, { mode: "markers+text", text: trace.x.map(() => ""), textposition: trace.x.map(() => "middle left"), textfont: { size } });
-  for (const { name, level, i, x, y } of points.slice(0, 40)) {
-    // The frontier of ceilings, of level 2, has a crowd to its right and below it.
+  for (const { name, level, i, x, y } of points.filter(({ level }) => level).slice(0, 40)) {
     const length = ruler.measureText(name).width + 4;
-    const sides = { "middle left": [x - 8 - length, y], "middle right": [x + 8, y], "top center": [x - length / 2, y - size - 2], "bottom center": [x - length / 2, y + size + 2] };
-    for (const [side, [left, middle]] of Object.entries(sides).slice(0, level === 2 ? 1 : 4)) {
+    const above = { "top left": [x - 4 - length, y - size] };
+    const around = { "middle left": [x - 8 - length, y], "middle right": [x + 8, y], "top center": [x - length / 2, y - size - 2], "bottom center": [x - length / 2, y + size + 2] };
+    // A frontier rises to the right, so only above it and to its left is there room.
+    const sides = level === 2 ? above : level === 3 ? { ...above, ...around } : around;
+    for (const [side, [left, middle]] of Object.entries(sides)) {
       const box = { left, right: left + length, y: middle, half: size * 0.8, level: Infinity };
-      const covers = (other) => other.level >= level && other.left < box.right && box.left < other.right && Math.abs(other.y - box.y) < other.half + box.half;
+      const covers = (other) => other.level >= level - 1 && other.left < box.right && box.left < other.right && Math.abs(other.y - box.y) < other.half + box.half;
       if (left < 0 || box.right > across || middle < size / 2 || taken.some(covers)) continue;
       taken.push(box);
       [trace.text[i], trace.textposition[i]] = [` ${name} `, side];
@@ -112,22 +113,29 @@ function csvCell(value) {
   return `"${value.replace(/^\s*[=+\-@]/, "'$&").replaceAll('"', '""')}"`;
 }
 
-async function png({ title, subtitle, figure }, shownWidth) {
+async function png({ title, subtitle, key, caption, figure }, shownWidth) {
   const width = Math.max(shownWidth, 900);
   const template = theme(1);
   // An image cannot use the page's typeface.
   template.layout.font.family = "Helvetica, Arial, sans-serif";
   placeLabels(figure, width - 32, template.layout.font);
   const { height, margin, showlegend } = figure.layout;
-  const top = 66 + (showlegend ? 20 * Math.ceil(figure.data.length / 2) : 0);
+  const top = 76 + (showlegend ? 20 * Math.ceil(figure.data.length / 2) : 0);
+  const bottom = caption ? 32 : 12;
+  const corner = { xref: "paper", yref: "paper", x: 0, y: 1, xanchor: "left", yanchor: "top", xshift: -margin.l, showarrow: false };
   const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
   const layout = {
     ...figure.layout,
     template,
-    title: { text: plain(title), subtitle: { text: plain(subtitle) }, x: 0.02, y: 1, yanchor: "top", pad: { t: 16 } },
-    margin: { l: margin.l + 16, r: margin.r + 16, t: top, b: margin.b + 12 },
+    annotations: [
+      ...(figure.layout.annotations ?? []),
+      { ...corner, text: `<b>${plain(title)}</b>`, yshift: top - 12, font: { size: 17, color: template.layout.font.color } },
+      { ...corner, text: plain([subtitle, key].filter(Boolean).join(" · ")), yshift: top - 38 },
+      { ...corner, text: plain(caption), y: 0, yshift: -margin.b - 4 },
+    ],
+    margin: { l: margin.l + 16, r: margin.r + 16, t: top, b: margin.b + bottom },
   };
-  return Plotly.toImage({ data: figure.data, layout }, { format: "png", width, height: height + top + 12, scale: 2 });
+  return Plotly.toImage({ data: figure.data, layout }, { format: "png", width, height: height + top + bottom, scale: 2 });
 }
 
 function csv({ table }) {
