@@ -23,9 +23,8 @@ def test_a_card_shows_its_devices_slowest_first_around_their_median(lab):
 def test_a_gt_720_with_two_sms_ranks_as_a_variant(service):
     service.post(make_run("GeForce GT 720", 2, memory_bytes=2**30, results=[make_result(rate=5e11)]))
     view = service.get("/cards/geforce-gt-720-2sm")
-    assert view["summary"] == (
-        "In this lab, the GeForce GT 720 (2 SMs) reaches 500 GFLOP/s at GEMM in fp32, 67.3% of its ceiling."
-    )
+    assert view["card"]["name"] == "GeForce GT 720 (2 SMs)"
+    assert view["figures"][0]["share_of_ceiling"] == pytest.approx(0.673, abs=1e-3)
     assert view["devices"][0]["memory_bytes"] == 2**30
     assert "geforce-gt-720" in [variant["slug"] for variant in view["variants"]]
     assert service.get("/cards/geforce-gt-720")["devices"] == []

@@ -154,7 +154,7 @@ def test_no_accepted_run_breaks_a_page_or_its_json(shared_service, run):
         (machine, machine.replace("machines", "fleet"), {}),
     ]:
         assert "<i>" not in page(service, path, **query)
-        assert service.get(api, **query)["summary"]
+        assert service.get(api, **query)
     for case in service.get("/compare", card=cards)["cases"]:
         if (case["workload"], case["precision"]) == tuple(task.values()):
             page(service, "/compare", card=cards, workload=case["workload"])
@@ -186,7 +186,7 @@ def test_rate_against_size_needs_two_sizes(service):
         assert ["ate against size" in page(service, path) for path in paths] == [drawn, drawn]
 
 
-@pytest.mark.parametrize("path", ["/", "/?workload=pi", "/?by=watt", "/cards/h100-sxm5-80-gb"])
+@pytest.mark.parametrize("path", ["/", "/?workload=pi", "/?by=watt"])
 def test_a_headline_keeps_each_number_with_its_unit(service, path):
     [headline] = re.findall(r'class="answer">(.*)</p>', page(service, path))
     words = [word for word in re.sub("<.*?>", "", headline).split(" ") if "/s" in word]

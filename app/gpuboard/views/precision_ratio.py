@@ -9,6 +9,9 @@ from gpuboard.views.backends import PORTABLE
 from gpuboard.views.profiles import Profile
 from gpuboard.views.shown_rate import Rate, ShownOrigin
 
+# Nothing but arithmetic limits the first, so it gives the ratio of the hardware itself.
+RATIO_WORKLOADS = ("fma", *HEADLINE_WORKLOADS)
+
 
 @dataclass(frozen=True)
 class PrecisionRatio:
@@ -32,7 +35,7 @@ class PrecisionRatios:
 
 def precision_ratios(profile: Profile) -> PrecisionRatios:
     card = profile.card
-    observed = [ratio for workload in HEADLINE_WORKLOADS if (ratio := _observed_ratio(profile, workload))]
+    observed = [ratio for workload in RATIO_WORKLOADS if (ratio := _observed_ratio(profile, workload))]
     has_matrix = bool(card.specs.fp64_matrix_per_clock)
     matrix = _specified_ratio(card, matrix=True) if has_matrix else None
     return PrecisionRatios(card.slug, _specified_ratio(card, matrix=False), matrix, observed)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from gpuagent.definitions import HEADLINE_PRECISIONS, PRECISIONS, SINGLE, WORKLOADS, Precision, matrix_bytes
 from gpuboard import catalog
-from gpuboard.tasks import Task
-from gpuboard.views.missing_results import standing
-from gpuboard.views.profiles import Profile
+from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK, Task
+from gpuboard.views.missing_results import fault, standing
+from gpuboard.views.profiles import CEILING_SIZE, Profile
 from gpuboard.views.shown_rate import ORIGINS, Rate
 
 # A product reads two matrices and writes a third.
@@ -39,7 +39,12 @@ class Roofline:
 
 def roofline(profile: Profile) -> Roofline | None:
     bandwidth = standing(profile, Task("copy", SINGLE), ORIGINS)
-    points = [point for task in profile.rates if (point := _point(profile, task))]
+    # A smaller size may run from the cache, above the roof that memory sets.
+    sized = {task: by_size for task in profile.rates if (by_size := profile.by_size(task))}
+    points = _points({task: by_size[max(by_size)] for task, by_size in sized.items()})
+    if not points:  # Its ceilings still show which roof each workload is under.
+        sound = (task for task in (*HEADLINE_TASKS, TRAINING_TASK) if not fault(profile, task))
+        points = _points({task: ceiling for task in sound if (ceiling := profile.specified(task))})
     roofs = []
     for precision in PRECISIONS:
         if precision in HEADLINE_PRECISIONS and (peak := standing(profile, Task("fma", precision), ORIGINS)):
@@ -51,14 +56,13 @@ def roofline(profile: Profile) -> Roofline | None:
     return Roofline(bandwidth, roofs, points) if bandwidth and roofs else None
 
 
-def _point(profile: Profile, task: Task) -> RooflinePoint | None:
-    workload, by_size = WORKLOADS.get(task.workload), profile.by_size(task)
-    if not (workload and workload.arithmetic and by_size and task.precision in PRECISIONS):
-        return None
-    passes = _GEMM_PASSES if workload.arithmetic == "matrix" else workload.memory_passes
-    # A smaller size may run from the cache, above the roof that memory sets.
-    size = max(by_size)
-    if not passes:
-        return None
-    intensity = workload.work(size, task.precision) / (passes * matrix_bytes(size, task.precision))
-    return RooflinePoint(task.workload, task.precision, intensity, by_size[size])
+def _points(figures: dict[Task, Rate]) -> list[RooflinePoint]:
+    points = []
+    for task, figure in figures.items():
+        workload, size = WORKLOADS.get(task.workload), figure.size or CEILING_SIZE
+        if not (workload and workload.arithmetic and task.precision in PRECISIONS):
+            continue
+        if passes := _GEMM_PASSES if workload.arithmetic == "matrix" else workload.memory_passes:
+            intensity = workload.work(size, task.precision) / (passes * matrix_bytes(size, task.precision))
+            points.append(RooflinePoint(task.workload, task.precision, intensity, figure))
+    return points

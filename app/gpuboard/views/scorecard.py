@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
+from itertools import chain
 from typing import Literal
 
 from gpuboard.lab import Lab
@@ -26,6 +27,7 @@ _MOST_ROWS: dict[Shelf, int] = {
 }
 _MOST_ROWS_SOUGHT = 25
 _MACHINES_NAMED = 3
+_MOST_VERSIONS = 6
 
 
 @dataclass(slots=True)
@@ -135,8 +137,10 @@ def scorecard(
     sections = []
     for shelf, entrants in shown.items():
         rows = [_row(lab, entrant, tasks, query) for entrant in entrants]
-        for column in zip(*(row.scores for row in rows), strict=True):
-            _share_out(column)
+        by_column = [list(column) for column in zip(*(row.scores for row in rows), strict=True)]
+        # The versions of a workload share one scale, so that an edit shows in the bars.
+        for scores in [list(chain(*by_column))] if "@" in query.workload else by_column:
+            _share_out(scores)
         sections.append(ScoreSection(shelf, rows, len(shelves[shelf]) - len(rows)))
     columns = []
     for place, task in enumerate(tasks):
@@ -147,7 +151,8 @@ def scorecard(
 
 def _tasks(query: RankingQuery, profiles: list[Profile], versions: list[str]) -> list[Task]:
     if "@" in query.workload:
-        return [Task(version, query.precision) for version in versions if "@" in version]
+        shown = [*versions[-_MOST_VERSIONS:], query.workload]
+        return [Task(name, query.precision) for name in versions if "@" in name and name in shown]
     tasks = list(HEADLINE_TASKS)
     if any(standing(profile, TRAINING_TASK, query.origins) for profile in profiles):
         tasks.insert(2, TRAINING_TASK)
@@ -182,7 +187,7 @@ def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> 
     )
 
 
-def _share_out(column: tuple[Score, ...]) -> None:
+def _share_out(column: list[Score]) -> None:
     alike = [
         (score, score.figure.rate) for score in column if score.figure and not score.figure.other_definition
     ]

@@ -8,13 +8,15 @@ from gpuagent.definitions import HEADLINE_PRECISIONS, Precision
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, ComparisonQuery, compare, cpu_cards
 from gpuboard.views.profiles import profile_of
-from gpuboard.views.versions import family
+from gpuboard.views.versions import family, versions_of
 from gpuboard.web import links
 from gpuboard.web.comparison_charts import ComparisonCharts
 from gpuboard.web.ranking import EXAMPLE_CARDS
 from gpuboard.web.rendering import render
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
+
+_VERSIONS_DRAWN = 2
 
 
 class ComparisonPageQuery(ComparisonQuery):
@@ -31,6 +33,8 @@ def comparison_page(
         return render(request, "choose.html", picker=picker, example=EXAMPLE_CARDS)
     comparison, workload = compare(lab, query), family(query.workload)
     cases = [case for case in comparison.cases if family(case.workload) == workload]
+    newest = versions_of(lab, workload, (case.workload for case in cases))[-_VERSIONS_DRAWN:]
+    cases = [case for case in cases if case.workload in (*newest, query.workload)]
     others = [case for case in cases if case.precision not in HEADLINE_PRECISIONS]
     chosen_cases = [case for case in others if case.precision == query.precision]
     return render(

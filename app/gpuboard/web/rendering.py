@@ -17,6 +17,7 @@ from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, TRANSF
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
 from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK
+from gpuboard.views.precision_ratio import RATIO_WORKLOADS
 from gpuboard.views.standing import slot_text
 from gpuboard.views.versions import family
 from gpuboard.web import links
@@ -101,6 +102,7 @@ templates.globals.update(
     HEADLINE_PRECISIONS=HEADLINE_PRECISIONS,
     HEADLINE_TASKS=HEADLINE_TASKS,
     PALETTE=PALETTE,
+    RATIO_WORKLOADS=RATIO_WORKLOADS,
     TRAINING_TASK=TRAINING_TASK,
     TRANSFERS=TRANSFERS,
     FLAGS=report.FLAGS,

@@ -28,7 +28,7 @@ def axis_layout(axis: Axis, values: Sequence[X | None]) -> Json:
         return layout | {"type": "date", "range": [min(times) - padding, max(times) + padding]}
     numbers = [value for value in values if value and not isinstance(value, datetime)] or [1]
     low, high = min(numbers), max(numbers)
-    layout["tickformat"] = "~g" if 0.01 <= high < 10_000 else "~s"
+    layout["tickformat"] = "~g" if 0.01 <= high < 10_000 and not (axis.log and low < 0.001) else "~s"
     if axis.log:
         margin = max(0.08 * math.log10(high / low), 0.1)
         start, end = math.log10(low) - margin, math.log10(high) + margin

@@ -48,7 +48,9 @@ class Chart:
 
 
 def marker_key(origins: Collection[str]) -> str:
-    return " · ".join(words for origin, words in _KEYS.items() if origin in origins)
+    return " · ".join(
+        words.replace(" ", "\N{NO-BREAK SPACE}") for origin, words in _KEYS.items() if origin in origins
+    )
 
 
 def table_of(records: Sequence[Json]) -> list[Sequence[object]]:

@@ -76,22 +76,32 @@ function placeLabels({ data, layout }, width, font) {
   const size = font.size * 0.82;
   const ruler = document.createElement("canvas").getContext("2d");
   ruler.font = `${size}px ${font.family}`;
-  const taken = points.map(({ x, y, level }) => ({ left: x - 3, right: x + 3, y, half: 3, level }));
+  const taken = points.map(({ x, y, level }) => ({ left: x - 4, right: x + 4, y, half: 4, cost: 1 + 3 * level }));
   Object.assign(trace, { mode: "markers+text", text: trace.x.map(() => ""), textposition: trace.x.map(() => "middle left"), textfont: { size } });
   for (const { name, level, i, x, y } of points.filter(({ level }) => level).slice(0, 40)) {
     const length = ruler.measureText(name).width + 4;
-    const above = { "top left": [x - 4 - length, y - size] };
-    const around = { "middle left": [x - 8 - length, y], "middle right": [x + 8, y], "top center": [x - length / 2, y - size - 2], "bottom center": [x - length / 2, y + size + 2] };
-    // A frontier rises to the right, so only above it and to its left is there room.
-    const sides = level === 2 ? above : level === 3 ? { ...above, ...around } : around;
-    for (const [side, [left, middle]] of Object.entries(sides)) {
-      const box = { left, right: left + length, y: middle, half: size * 0.8, level: Infinity };
-      const covers = (other) => other.level >= level - 1 && other.left < box.right && box.left < other.right && Math.abs(other.y - box.y) < other.half + box.half;
-      if (left < 0 || box.right > across || middle < size / 2 || taken.some(covers)) continue;
-      taken.push(box);
-      [trace.text[i], trace.textposition[i]] = [` ${name} `, side];
-      break;
-    }
+    const sides = {
+      "middle left": [x - 8 - length, y],
+      "middle right": [x + 8, y],
+      "top left": [x - 5 - length, y - size - 1],
+      "top center": [x - length / 2, y - size - 2],
+      "bottom center": [x - length / 2, y + size + 2],
+      "bottom right": [x + 5, y + size + 1],
+    };
+    // The frontier of ceilings, of level 2, rises to the right and has a crowd below it.
+    const [best] = (level === 2 ? ["top left"] : Object.keys(sides))
+      .map((side) => {
+        const [left, middle] = sides[side];
+        const box = { side, left, right: left + length, y: middle, half: size * 0.62, cost: Infinity };
+        const covered = taken.filter((other) => other.left < box.right && left < other.right && Math.abs(other.y - middle) < other.half + box.half);
+        const isInside = left >= 0 && box.right <= across && middle >= size / 2;
+        return { box, hides: isInside ? covered.reduce((sum, { cost }) => sum + cost, 0) : Infinity };
+      })
+      .sort((one, other) => one.hides - other.hides);
+    // The more prominent a point, the more its name may hide.
+    if (best.hides > level * level - 1) continue;
+    taken.push(best.box);
+    [trace.text[i], trace.textposition[i]] = [` ${name} `, best.box.side];
   }
 }
 
