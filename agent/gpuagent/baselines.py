@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from gpuagent.report import Device, LoadRate, Verification
+from gpuagent.report import Device, Fault, LoadRate
 
 TRANSFERS, MEMORY, ARITHMETIC = "transfers", "memory", "arithmetic"
 
@@ -27,11 +27,9 @@ class Model(NamedTuple):
         return cls.named(device.name, device.sm_count, device.partition)
 
 
-def is_exemplary(verification: Verification) -> bool:
+def sets_a_baseline(faults: Iterable[Fault]) -> bool:
     """A narrow link or a pending reset fails a card, and takes nothing from its other rates."""
-    return verification.verdict != "untested" and all(
-        fault.kind in ("link", "health") for fault in verification.faults
-    )
+    return all(fault.kind in ("link", "health") for fault in faults)
 
 
 def pooled(samples: Iterable[Sequence[LoadRate]]) -> list[LoadRate]:

@@ -97,6 +97,10 @@ def test_the_node_finds_exactly_its_slow_cards_while_they_are_no_majority(sound,
     assert kinds(judged) == [[]] * len(sound) + [["slow"]] * len(slow)
 
 
+def test_a_card_with_a_narrow_link_still_shows_that_its_twin_is_slow():
+    assert kinds(verdicts(slot(0, pcie_max_width=32), slot(1, speed=0.8))) == [["link"], ["slow"]]
+
+
 @pytest.mark.parametrize("other", [{"name": "Other"}, {"sm_count": 9}, {"product": {"precision": "fp32"}}])
 def test_only_like_is_compared_with_like(other):
     assert [each.baseline for each in verdicts(slot(0), slot(1, speed=0.5, **other))] == [None, None]

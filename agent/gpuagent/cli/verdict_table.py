@@ -34,7 +34,7 @@ def show_verdicts(runs: Sequence[Run], console: Console) -> None:
     _show_faults("This node", node.node_faults, console)
     passed = sum(verification.verdict == "pass" for _, verification in slots)
     summary = f"{passed} of {counted(len(slots), 'device')} passed"
-    missing = ", and a card is missing" if node.node_faults else ""
+    missing = ", and fewer GPUs work than expected" if node.node_faults else ""
     console.print(f"\n{node.node_verdict.upper()}: {summary}{missing}.", style=STYLES[node.node_verdict])
 
 

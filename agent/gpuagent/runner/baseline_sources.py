@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from gpuagent.baselines import TRANSFERS, Model, is_exemplary, pooled
+from gpuagent.baselines import TRANSFERS, Model, pooled, sets_a_baseline
 from gpuagent.delivery.outbox import read_run_file
 from gpuagent.delivery.sending import connect
 from gpuagent.errors import AgentError, Exit
@@ -38,7 +38,8 @@ class BaselineFile:
                 "whole node's load. Make a baseline on a good node with `gpuagent verify --output FILE`.",
                 Exit.USAGE,
             )
-        return cls(path, [CardLoads(device, each.loads) for device, each in verified if is_exemplary(each)])
+        sound = [CardLoads(device, each.loads) for device, each in verified if sets_a_baseline(each.faults)]
+        return cls(path, sound)
 
     def baseline(self, device: Device) -> Baseline | None:
         """The card's own earlier rates, where the file has them; else those of its model."""

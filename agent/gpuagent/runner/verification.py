@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from uuid import uuid4
 
-from gpuagent.baselines import Model
+from gpuagent.baselines import Model, sets_a_baseline
 from gpuagent.definitions import ResultKey
 from gpuagent.errors import AgentError, Exit
 from gpuagent.home.settings import AgentSettings
@@ -112,7 +112,7 @@ def _load(result: Result, curve: list[LoadPoint]) -> Load:
 
 def judge(slots: Sequence[TestedSlot], criteria: Criteria, server: Mapping[Model, Baseline]) -> list[Run]:
     """The runs, each with its verification."""
-    sound = [slot for slot in slots if not slot.faults]
+    sound = [slot for slot in slots if sets_a_baseline(slot.faults)]
     judged = [_judge_speed(slot, criteria, server, sound) for slot in slots]
     working = sum(slot.device.kind == "gpu" and not slot.device.unreachable for slot in slots)
     node_faults = list(missing_cards(working, criteria.expected_gpus))

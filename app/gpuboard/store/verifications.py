@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, select
 
 from gpuagent import report
-from gpuagent.baselines import is_exemplary, pooled
+from gpuagent.baselines import pooled, sets_a_baseline
 from gpuagent.health import Symptom, symptoms
 from gpuboard.store import Store
 from gpuboard.store.database import among
@@ -55,7 +55,7 @@ class HealthCheck:
 def columns(run: report.Run) -> dict[str, Any]:
     """Of `runs`."""
     verification = run.verification
-    rates = pooled([verification.loads]) if verification and is_exemplary(verification) else []
+    rates = pooled([verification.loads]) if verification and sets_a_baseline(verification.faults) else []
     return {
         "verification": verification and verification.id,
         "load_rates": [rate.model_dump() for rate in rates] or None,
