@@ -82,6 +82,10 @@ def test_the_steps_still_in_force_are_found_with_their_place_and_size(speeds, ex
     assert steps(gemm=speeds) == expected
 
 
+def test_a_gain_is_no_step_once_the_device_is_slower_than_ever():
+    assert steps(gemm=[0.9] * 5 + [1] * 5 + [0.7] * 5) == {10: 0.7}
+
+
 def test_gaps_do_not_move_a_step():
     assert steps(gemm=[1, None, 1, 1, 1, None, 0.9, 0.9, None, 0.9], fft=[1] * 10) == {6: 0.9}
 

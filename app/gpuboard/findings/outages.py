@@ -1,11 +1,10 @@
 """Whether a device has stopped giving results: its schedule, and what its latest runs lack."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from typing import Literal
 
 from msgspec.structs import replace
@@ -56,11 +55,9 @@ class _FailingCase:
 
 
 def schedules_of(device: DeviceRecord, times: Sequence[datetime]) -> dict[str, Schedule]:
-    """By machine: a card does not take its schedule along to a bench."""
-    by_machine = defaultdict(list)
-    for time in times:
-        by_machine[device.placement_at(time).machine_id].append(time)
-    return {machine: schedule for machine, own in by_machine.items() if (schedule := _schedule(own))}
+    """The latest that it has kept in each machine. It takes none to a bench, and time away is no gap."""
+    stretches = ((place, _schedule(list(own))) for place, own in groupby(times, device.placement_at))
+    return {place.machine_id: schedule for place, schedule in stretches if schedule}
 
 
 def _schedule(times: Sequence[datetime]) -> Schedule | None:

@@ -194,6 +194,9 @@ def _in_force(rates: RateHistory, segments: Iterator[Segment], smallest: float) 
         if len(segment.rows) >= PERSISTENT_RUNS and len(segment.steady) >= _LEAST_STEADY_RUNS:
             levels = _followed_by(rates, levels, replace(segment, last_before=last_row), smallest)
             last_row = segment.rows[-1]
+    # A gain is not in force once the device has fallen below where it began.
+    while len(levels) > 2 and levels[-1].mean < levels[0].mean < levels[1].mean:
+        levels = levels[1:]
     return levels
 
 
