@@ -95,6 +95,7 @@ def _keep_episodes() -> None:
         sa.Column("seq", sa.Integer(), primary_key=True),
         sa.Column("at", sa.DateTime(), nullable=False, index=True),
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("action", "finding", "kind", "summary")),
+        sa.Column("held", sa.Text(), index=True),
     )
     op.create_table(
         "receivers",

@@ -7,12 +7,14 @@ import sys
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count, pairwise
 
 import pytest
 
 from gpuboard.findings import notifying
-from gpuboard.store import admin, notices, tables
-from tests.findings.labs import daily, found
+from gpuboard.store import Store, admin, notices, tables
+from tests.findings.labs import NOW, daily, found
+from tests.findings.watched_lab import WatchedLab
 from tests.support.runs import make_result, make_run
 from tests.support.server import GPUBOARD, Server, environment
 
@@ -36,7 +38,7 @@ def hook():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.messages, server.refusals = queue.Queue(), []
         server.url = f"json://user:{SECRET}@127.0.0.1:{server.server_port}/{SECRET}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
@@ -113,8 +115,37 @@ def test_a_test_message_says_which_address_failed_and_shows_no_secret(hook):
     assert SECRET not in done.stderr
 
 
-def test_a_message_waits_for_the_end_of_a_bulk_load(service, told, monkeypatch):
-    monkeypatch.setattr(notifying, "LULL", timedelta(minutes=5))
-    service.post(*daily("a", [WRONG], until=30))
-    assert told(60) == []
-    assert len(told(310)) == 1
+def test_a_bulk_load_is_one_message_and_holds_up_no_other(database_url):
+    def round_(*runs):
+        """Half a minute, in which an old run arrives every five seconds."""
+        for step in range(6):
+            lab.deliver([*daily(f"old-{next(loaded)}", [WRONG], until=30), *(runs if step == 0 else ())])
+            lab.wait(5)
+        return lab.inbox.titles()
+
+    with Store(database_url) as store:
+        lab, loaded = WatchedLab(store, NOW), count()
+        assert round_() == []
+        assert round_(make_run(results=WRONG, at=lab.now)) == ["gpuboard: 1 wrong answer opened"]
+        lab.now += timedelta(hours=2)
+        assert round_() == []
+        lab.wait(30)
+        assert lab.inbox.titles() == ["gpuboard: 18 wrong answers opened"]
+
+
+@pytest.mark.parametrize("acknowledged", [False, True])
+def test_a_finding_that_wavers_is_told_as_cleared_once_it_stays_so(tmp_path, acknowledged):
+    speeds = [0.92] * 5 + ([0.95] * 2 + [0.92] * 5) * 4 + [0.95] * 10
+    machines = [daily("a", speeds), *(daily(f"twin-{n}", [1] * len(speeds)) for n in range(4))]
+    with Store(f"sqlite:///{tmp_path}/lab.db") as store:
+        lab, states = WatchedLab(store, NOW - timedelta(days=len(speeds))), []
+        for runs in zip(*machines, strict=True):
+            lab.now = datetime.fromisoformat(runs[0]["started_at"])
+            current = lab.deliver(runs)
+            for finding in current.open if acknowledged else ():
+                lab.watcher.acknowledge(finding.id, "admin", None)
+            states.append(bool(current.findings))
+            lab.wait(30)
+    assert sum(before != after for before, after in pairwise(states)) == 10
+    actions = [title.removeprefix("gpuboard: 1 slow twin ") for title in lab.inbox.titles()]
+    assert actions == ["opened", "cleared", "returned", "cleared"]

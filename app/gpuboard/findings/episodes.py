@@ -1,7 +1,7 @@
 """How findings open, worsen and clear their episodes, and what an admin's actions do to them."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import uuid4
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gpuboard.findings.finding import Finding
 from gpuboard.store.episodes import Action, Episode, Event, Fault
-from gpuboard.store.notices import Notice
+from gpuboard.store.notices import OLD_RUN, Hold, Notice
 
 # A slowdown has worsened once it has grown by both of these, which noise alone does not do.
 _WORSE_BY = 0.04
@@ -56,14 +56,23 @@ def follow(
 
     for episode in unclaimed.values():
         update.ended.append(_cleared(episode, now))
-        # One that wavers at the threshold, and is acknowledged, is not announced at every swing.
-        if not (episode.acknowledged and episode.events[-1].action == "returned"):
-            update.notices.insert(0, notice(episode, "cleared", now))
+        wavers = episode.finding not in ids and any(event.action == "returned" for event in episode.events)
+        update.notices.insert(0, notice(episode, "cleared", now, "wavering" if wavers else None))
     return update
 
 
-def notice(episode: Episode, action: Action, now: datetime) -> Notice:
-    return Notice(now, action, episode.finding, episode.kind, episode.summary)
+def notice(episode: Episode, action: Action, now: datetime, held: Hold | None = None) -> Notice:
+    return Notice(now, action, episode.finding, episode.kind, episode.summary, held)
+
+
+def held_for_load(update: Update, loading: Set[str], now: datetime) -> list[Notice]:
+    """Its notices, of which those on the past of a machine that is `loading` wait until the load ends."""
+    past = {
+        episode.finding
+        for episode in (*update.episodes.values(), *update.ended)
+        if now - episode.since > OLD_RUN and not loading.isdisjoint(episode.machines)
+    }
+    return [replace(one, held=one.held or "load") if one.finding in past else one for one in update.notices]
 
 
 def acknowledged(episode: Episode, finding: Finding, remark: Event) -> Episode:
@@ -167,9 +176,10 @@ def _exceeds(fault: Fault, size: float, parts: set[int]) -> bool:
 
 def _returned(episode: Episode, finding: Finding, now: datetime) -> tuple[Episode, Action | None]:
     """The device was never sound in between: say, a run was retracted and restored."""
-    events = (*episode.events, Event(now, "returned"))
+    is_one_more_swing = [event.action for event in episode.events[-2:]] == ["returned", "cleared"]
+    events = episode.events[:-1] if is_one_more_swing else (*episode.events, Event(now, "returned"))
     episode, action = _continued(replace(episode, events=events, cleared_at=None), finding, now)
-    return episode, action or (None if episode.acknowledged else "returned")
+    return episode, action or "returned"
 
 
 def _cleared(episode: Episode, now: datetime) -> Episode:

@@ -22,9 +22,8 @@ logger = logging.getLogger(__name__)
 # A message waits for a lull, so that a burst is one message, but not so long that a minute passes.
 LULL = timedelta(seconds=10)
 _LONGEST_WAIT = timedelta(seconds=35)
-# Old runs that keep arriving are a bulk load, whose findings open and clear until it ends.
-_OLD_RUN = timedelta(hours=1)
-_LONGEST_LOAD = timedelta(minutes=30)
+# A finding that wavers at its threshold is told as cleared once it has stayed so for this long.
+SETTLED = timedelta(days=7)
 _CLAIM = timedelta(minutes=2)  # After which another process sends what a killed one had taken.
 _LONGEST_RETRY = timedelta(minutes=10)
 _MOST_LISTED = 10
@@ -86,12 +85,12 @@ def notifying(store: Store, settings: Settings) -> Iterator[None]:
 
 def tell(store: Store, receiver: Receiver, address: str, now: datetime) -> None:
     """Sends the receiver's backlog, if it is due. `address` is the dashboard's."""
+    _end_holds(store, now)
     with store.database.read() as db:
         if (backlog := notices.backlog(db, receiver.id, now)) is None:
             return
-        is_loading = notices.old_run_arrived(db, now - LULL, _OLD_RUN)
-    waited, is_busy = now - backlog.oldest, is_loading or now - backlog.newest < LULL
-    if is_busy and waited < (_LONGEST_LOAD if is_loading else _LONGEST_WAIT):
+    waited = now - backlog.oldest
+    if now - backlog.newest < LULL and waited < _LONGEST_WAIT:
         return
     with store.database.write() as db:
         claimed = notices.claim(db, receiver.id, backlog, now, now + _CLAIM)
@@ -104,6 +103,17 @@ def tell(store: Store, receiver: Receiver, address: str, now: datetime) -> None:
         logger.warning("Notifying %s failed. Trying again in %d s.", receiver.name, pause.total_seconds())
     with store.database.write() as db:
         notices.release(db, receiver.id, told_through, now + pause)
+
+
+def _end_holds(store: Store, now: datetime) -> None:
+    with store.database.read() as db:
+        has_settled = notices.is_holding(db, "wavering", now - SETTLED)
+        has_loaded = notices.is_holding(db, "load", now) and not notices.loading_machines(db, now - LULL)
+    if has_settled or has_loaded:
+        with store.change() as change:
+            notices.let_through(change, "wavering", now - SETTLED, now)
+            if has_loaded:
+                notices.let_through(change, "load", now, now)
 
 
 def _message(backlog: Sequence[Notice], address: str) -> tuple[str, str, str]:

@@ -29,8 +29,9 @@ from gpuboard.store.episodes import Action, Episode, Event
 
 logger = logging.getLogger(__name__)
 
-# Up to this many devices, even a page that only mentions findings waits for the latest.
+# Up to this many devices, pages wait for the latest findings.
 SMALL_LAB = 200
+_MAX_AGE_ON_A_PAGE = timedelta(seconds=30)
 # Silence grows without any run arriving.
 _MAX_AGE = timedelta(seconds=10)
 _PAUSE_SECONDS = 1.0
@@ -39,6 +40,7 @@ _PAUSE_PER_SECOND_OF_WORK = 30
 # A reader waits this long for episodes to be stored, and no longer: an import may hold the database.
 _PATIENCE_SECONDS = 0.5
 _CLOSER_LOOKS = 2
+_LOAD_MEMORY = timedelta(minutes=10)  # For so long, a machine's findings may still come of a bulk load.
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class Watcher:
         self._store, self._clock = store, clock
         self._assessed: dict[int, Assessment] = {}
         self._current: CurrentFindings | None = None
+        self._own_revision = 0  # Of the last write that only stored what `_current` has.
         self._working = threading.Lock()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="findings", daemon=True)
@@ -97,10 +100,19 @@ class Watcher:
         while True:
             with self._working:
                 current, write = self._work_out(self._store.lab(), self._clock())
-                if write is None:
-                    self._current = current
+                self._current = current
             if write is None or write():
                 return current
+
+    def recent(self) -> CurrentFindings:
+        """For their pages. A large lab's are a moment old, unless an admin or another process has acted."""
+        current = self._current
+        if current and len(current.context.lab.devices) > SMALL_LAB:
+            with self._store.database.read() as db:
+                is_whole = stored.last_revision(db) <= max(current.context.lab.revision, self._own_revision)
+            if is_whole and self._clock() - current.context.now <= _MAX_AGE_ON_A_PAGE:
+                return current
+        return self.current()
 
     def open_findings(self, lab: Lab, machine_id: str | None = None) -> list[Finding] | None:
         """For pages about something else. A large lab's are a moment old, and None just after a start."""
@@ -133,7 +145,7 @@ class Watcher:
                     changed.append(episodes.acknowledged(episode, finding, remark))
                 elif action == "reopened" and episode.acknowledged:
                     changed.append(episodes.reopened(episode, remark))
-                    notices.add(change.db, [episodes.notice(episode, action, remark.at)])
+                    notices.add(change, [episodes.notice(episode, action, remark.at)])
                 else:
                     changed.append(episodes.noted(episode, remark))
             stored.save(change, changed)
@@ -160,8 +172,10 @@ class Watcher:
                 if stored.last_revision(change.db) > lab.revision:
                     return False
                 stored.save(change, changed)
-                notices.add(change.db, update.notices)
+                loading = notices.loading_machines(change.db, now - _LOAD_MEMORY)
+                notices.add(change, episodes.held_for_load(update, loading, now))
                 acknowledgements.mark_carried(change.db, [old.id for old in given])
+            self._own_revision = change.revision
             return True
 
         return CurrentFindings(context, found, update.episodes), write if changed else None

@@ -257,6 +257,7 @@ notices = Table(
     Column("finding", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("summary", Text, nullable=False),
+    Column("held", Text, index=True),  # Why it is not to be told yet.
 )
 
 receivers = Table(

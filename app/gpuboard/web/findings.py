@@ -41,7 +41,7 @@ class PageParameters(FindingFilter):
 def findings_page(
     request: Request, watcher: CurrentWatcher, query: Annotated[PageParameters, Query()]
 ) -> Response:
-    current = watcher.current()
+    current = watcher.recent()
     passing = query.select(current)
     # Acknowledging shortens the list, perhaps to before the page that was open.
     page = min(query.page, max(1, math.ceil(len(passing) / PAGE_SIZE)))
@@ -71,7 +71,7 @@ def finding_page(
     worsened: bool = False,
 ) -> Response:
     """One that has cleared keeps its address, since messages link to it."""
-    current = watcher.current()
+    current = watcher.recent()
     record = finding_record(store, finding_id) if finding_id.isalnum() else []
     shown = (
         [one for one in current.findings if one.id == finding_id] if record else [current.find(finding_id)]
