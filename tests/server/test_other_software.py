@@ -45,7 +45,37 @@ XML_2 = """<clpeak><run backend="OpenCL" platform="NVIDIA CUDA" device="GeForce 
 <test name="double_precision_compute" unit="gflops"><metric name="double" status="unsupported"/></test>
 <test name="transfer_bandwidth" unit="gbps"><metric name="enqueuewritebuffer">6</metric></test>
 </category></run></clpeak>"""
+LOG_3 = """Backend: OpenCL
+  Platform 0: NVIDIA CUDA
+    Device 0: GeForce GTX 960M
+      Driver version   : 580.95
+      Compute units    : 5
+
+      Single-precision compute
+        What --describe says of a test.
+
+        float    : 990 GFLOPS
+                   And of a reading.
+        float4   : 1.20 TFLOPS
+
+      Half-precision compute
+        float4   : 2.00 TFLOPS
+
+      Global memory bandwidth
+        float4   : 70.0 GB/s  (+2.1%)
+
+      Transfer bandwidth
+        h2d      : 6.00 GB/s
+        d2h      : [error] failed
+"""
+JSON_3 = """{"schema": "clpeak/run", "devices": [{"backend": "OpenCL", "name": "GeForce GTX 960M",
+"driver": "580.95", "properties": [{"key": "Compute units", "value": "5"}], "tests": [
+{"id": "global_memory_bandwidth", "unit": "B/s", "metrics": [{"id": "float4", "value": 7e10}]},
+{"id": "single_precision_compute", "unit": "FLOPS", "metrics": [{"id": "float", "value": 1.2e12}]},
+{"id": "transfer_bandwidth", "unit": "B/s", "metrics": [{"id": "h2d", "value": 6e9}, {"id": "d2h"}]}]}]}"""
 FORMS = {
+    "log 3": LOG_3.encode(),
+    "JSON 3": JSON_3.encode(),
     "log": LOG.encode(),
     "from PowerShell": LOG.replace("\n", "\r\n").encode("utf-16"),
     "from a forum": "\n".join(line.strip() for line in f"My card:\n{LOG}".splitlines()).encode(),
@@ -91,6 +121,7 @@ def test_each_device_of_each_log_is_stored_once(service):
         (sheet("MTimes,double,1000,x,2", "Time (ms)"), ("gemm", "fp64", 1000), 0.002),
         (sheet('SGEMM,,1000,x,"2,000.0"', "GFLOP/s"), ("gemm", "fp32", 1000), 0.001),
         (sheet("fft2,single,1024,x,50", "time_us"), ("fft", "fp32", 1024), 50e-6),
+        (sheet("SGEMM,,1000,x,1").replace(b"implementation", b"Software"), ("gemm", "fp32", 1000), 1),
         (sheet("H2D,single,1000,x,4", "GB/s"), ("upload", "fp32", 1000), 0.001),
         (sheet("MTimes,double,4194304,gpuBench,1", size="elements"), ("gemm", "fp64", 2048), 1),
         (sheet("FFT,double,4194304,gpuBench,0.006", size="elements"), ("fft-1d", "fp64", 4194304), 0.006),
@@ -123,6 +154,8 @@ def test_a_sheet_in_other_words_and_units(content, case, seconds):
         (LOG.replace("1200", "120000").encode(), "Line 10 gives 120 TFLOP/s"),
         (LOG[:120].encode(), "no figure"),
         (XML_2[:-20].encode(), "cut short"),
+        (JSON_3[:-20].encode(), "clpeak's JSON is cut short"),
+        (sheet("FFT,double,4194304,MATLAB,0.006", card="GTX 960M"), "may count the elements"),
         (f'<!DOCTYPE clpeak [<!ENTITY a "b">]>{XML_2}'.encode(), "DOCTYPE"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

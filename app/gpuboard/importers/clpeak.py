@@ -1,4 +1,4 @@
-"""The figures of clpeak, from its text log or its XML, in the forms of versions 1 and 2."""
+"""The figures of clpeak, from its text log, XML or JSON, in the forms of versions 1 to 3."""
 
 import hashlib
 import re
@@ -124,14 +124,9 @@ def _add(contents: FileContents, listed: ClpeakDevice, device: report.Device) ->
 
 
 def _best_rate(test: ClpeakTest, counterpart: _Counterpart) -> float | None:
-    """A reading may be 0, inf or a word, where the driver's timer or the test failed."""
-    rates = [
-        float(value) * 1e9
-        for name, value in test.readings
-        if re.fullmatch(counterpart.readings, name) and re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9})?", value)
-    ]
+    rates = (reading.rate for reading in test.readings if re.fullmatch(counterpart.readings, reading.name))
     best = max(rates, default=0)
-    return best if test.unit in ("gflops", "gbps") and best >= 1e6 else None
+    return best if 1e6 <= best < 1e18 else None
 
 
 def _whole(fact: str) -> int | None:

@@ -37,8 +37,8 @@ def refuse_other_files(start: bytes) -> None:
 
 
 def is_json(start: bytes) -> bool:
-    """A title such as "[draft]" above a table is not."""
-    return opening_text(start).lstrip("[").startswith(('{"', "{}", "]"))
+    """Runs or an export. A title such as "[draft]" above a table is not, and clpeak's JSON is timings."""
+    return opening_text(start).lstrip("[").startswith(('{"', "{}", "]")) and not clpeak.recognises(start)
 
 
 def opening_text(start: bytes) -> str:

@@ -28,7 +28,11 @@ MEASURES = {
     "samples/s": Measure(1, "sample"),
 }
 # The headings that can stand for a column, in order of preference.
-STAND_INS = {"seconds": tuple(MEASURES), "size": ("size", "elements")}
+STAND_INS = {
+    "seconds": tuple(MEASURES),
+    "size": ("size", "elements"),
+    "implementation": ("implementation", "software", "library", "framework"),
+}
 
 _SPELLINGS = {
     "seconds": ("s", "sec", "secs"),

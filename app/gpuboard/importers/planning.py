@@ -39,7 +39,8 @@ def plan(drafts: list[DraftRun], stored: list[StoredTiming]) -> list[PlannedRun]
         histories[timing.device_id, ImportedCase.of(timing)].add(timing)
     results: dict[int, list[PlannedResult]] = {}
     # Rows without a date come last, so that they are not taken to correct what a dated row stands for.
-    for index, run in sorted(enumerate(drafts), key=lambda numbered: numbered[1].date is None):
+    for index in sorted(range(len(drafts)), key=lambda index: drafts[index].date is None):
+        run = drafts[index]
         results[index] = [
             histories[run.device.id, ImportedCase.of(draft.result)].compare(draft, run.date)
             for draft in run.results

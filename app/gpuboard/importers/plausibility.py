@@ -9,6 +9,9 @@ from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.importers.timings import FFT_1D, WITHOUT_A_MATRIX, ImportedTiming
 
+# No device has the memory for a matrix with this side.
+_NO_SIDE = 2**20
+
 
 def refuse_impossible(timing: ImportedTiming, device: report.Device, card: catalog.Card) -> None:
     def possible(one: ImportedTiming) -> bool:
@@ -25,7 +28,7 @@ def refuse_impossible(timing: ImportedTiming, device: report.Device, card: catal
         causes.append("the driver's timer may be wrong; remove this test from the file")
     elif timing.given_as_rate:
         causes.append("the rate may be in another unit than its heading says")
-    elif has_a_side and side >= 32 and possible(replace(timing, size=side)):
+    elif has_a_side and side >= 32 and (timing.size >= _NO_SIDE or possible(replace(timing, size=side))):
         causes.append(f"the size may count the elements of a {side}×{side} matrix; head that column elements")
     may_be_tf32 = (timing.workload, timing.precision) == ("gemm", SINGLE) and _has_tf32(card)
     if may_be_tf32 and possible(replace(timing, precision="tf32")):

@@ -69,7 +69,7 @@ def _rate(rate: Rate, size: int | None = None) -> str:
         return f"≤ {rate.text}"
     marks = [
         rate.origin if rate.origin != "measured" else None,
-        rate.other_definition,
+        rate.software if rate.origin == "imported" else rate.other_definition,
         f"N = {text.size_text(rate.size)}" if size and rate.size and rate.size != size else None,
         *(flag.replace("_", " ") for flag in rate.flags),
     ]
