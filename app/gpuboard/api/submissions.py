@@ -2,13 +2,13 @@
 
 import codecs
 import logging
+from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import AwareDatetime, BaseModel
 
 from gpuagent import report
-from gpuboard.api.clock import ClockOffset
 from gpuboard.documents import parse_run
 from gpuboard.errors import Problem
 from gpuboard.findings.receipt import standing
@@ -21,6 +21,8 @@ from gpuboard.store.ingest import compress, ingest
 
 logger = logging.getLogger(__name__)
 router = APIRouter(prefix="/api/v1", tags=["submit"])
+_CLOCK = "The time now on the clock that dated the run. If it is wrong, the run's date is corrected"
+SendersClock = Annotated[AwareDatetime | None, Header(alias=report.CLOCK_HEADER, description=_CLOCK)]
 
 
 class TokenIdentity(BaseModel):
@@ -47,9 +49,10 @@ async def check_token(token: Holder) -> TokenIdentity:
     },
 )
 def post_run(
-    request: Request, store: CurrentStore, token: Submitter, clock_offset: ClockOffset, body: Body
+    request: Request, store: CurrentStore, token: Submitter, body: Body, clock: SendersClock = None
 ) -> Response:
     """Store a run. It is on disk when the answer comes, and sending it again is harmless."""
+    clock_offset = clock - datetime.now(UTC) if clock else None
     document = body.removeprefix(codecs.BOM_UTF8)
     run, compressed = parse_run(document), compress(document)
     with store.change() as change:

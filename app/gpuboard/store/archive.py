@@ -12,7 +12,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Table, Uuid, insert, s
 
 from gpuagent import report
 from gpuboard.errors import Problem
-from gpuboard.store import Change, Store, admin, episodes, rebuild, upgrade
+from gpuboard.store import Change, Store, admin, episodes, rebuild, slugs
 from gpuboard.store.database import among
 from gpuboard.store.differences import Differences, retired_devices
 from gpuboard.store.filing import save_device, save_machine
@@ -149,7 +149,7 @@ class _Loader:
         ).all()
         rebuild.restate(self._change, {row.device for row in rows}, {row.machine for row in rows})
         notes = [*self._revocations, *self._differences.sentences(self._db)]
-        upgrade.follow_unlisted(self._change)
+        slugs.follow_unlisted(self._change)
         return Loaded(self._added, self._seen, notes)
 
     def _copy(self, kind: str, content: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -195,11 +195,9 @@ def _require_unicode(connection: Any) -> None:
         )
 
 
-def in_batches(values: Iterable[object]) -> Iterator[list[object]]:
+def in_batches(values: Iterable[object]) -> Iterator[Sequence[object]]:
     """As many at a time as can be bound."""
-    remaining = iter(values)
-    while some := list(islice(remaining, _MOST_BOUND)):
-        yield some
+    return batched(values, _MOST_BOUND, strict=False)
 
 
 def rows_among(

@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import BindParameter, Connection, bindparam, select
+from sqlalchemy import Connection, select
 
 from gpuagent import report
 from gpuagent.definitions import Precision
+from gpuboard.store.database import among
 from gpuboard.store.filing import parse_stored
 from gpuboard.store.tables import devices, documents, results, runs
 
@@ -26,14 +27,12 @@ class StoredTiming(NamedTuple):
 
 def stored_timings(db: Connection, device_ids: Collection[str]) -> list[StoredTiming]:
     """The results of these devices that are not retracted, in order of arrival."""
-    # Written into the statement, since SQLite before 3.32 binds 999 values at most.
-    wanted: BindParameter[str] = bindparam(None, list(device_ids), expanding=True, literal_execute=True)
     case = results.c["workload", "precision", "size", "implementation"]
     query = (
         select(runs.c.id, runs.c.started_at, devices.c.id, *case, results.c.seconds)
         .join_from(devices, runs)
         .join(results, results.c.run == runs.c.seq)
-        .where(devices.c.id.in_(wanted), runs.c.retracted_at.is_(None), results.c.seconds.is_not(None))
+        .where(among(devices.c.id, device_ids), runs.c.retracted_at.is_(None), results.c.seconds.is_not(None))
         .order_by(runs.c.seq, results.c.position)
     )
     return list(map(StoredTiming._make, db.execute(query)))

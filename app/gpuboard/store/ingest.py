@@ -10,7 +10,7 @@ from sqlalchemy import insert, select
 
 from gpuagent import report
 from gpuboard.errors import Problem
-from gpuboard.store import Change, filing, namesakes, rebuild, windows
+from gpuboard.store import Change, filing, rebuild, slugs, windows
 from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import AMONG, append_rows, rows_among
 from gpuboard.store.dating import believed_start
@@ -68,10 +68,10 @@ def ingest(
         raise Problem(409, f"Run {posted.id} is a reference run that ships with gpuboard.", field="id")
 
     run = filing.as_filed(db, posted, started_at or believed_start(posted, received_at, clock_offset))
-    namesakes.follow_pci_id(change, run.device)
+    slugs.follow_pci_id(change, run.device)
     suspects = add_runs(change, [Arrival(JudgedRun.of(run, read_matches(db)), body, received_at, token)])
     if suspects.devices:
-        namesakes.join_imports(change, run.device)
+        slugs.join_imports(change, run.device)
     rebuild.keep_apart(change, suspects.machines, suspects.devices)
     return Stored(db.execute(_RUNS, {AMONG.key: [run.id]}).one().device, new=True)
 
