@@ -136,6 +136,7 @@ def test_a_long_retry_after_is_left_to_the_next_run(settings, scripted, pauses):
         (complaint(401, f"unknown {TOKEN}"), "gpuagent login"),
         (complaint(403, f"weak {TOKEN}"), "gpuagent login"),
         (reply(404), "address"),
+        (complaint(404, "Not Found."), "Upgrade it"),
         (reply(200, "<html>Sign in to the campus network</html>"), "login page"),
         (reply(201, json.dumps({"id": str(uuid.uuid4())})), "another run"),
         (reply(307, Location="/elsewhere"), "follows no redirect"),

@@ -111,9 +111,9 @@ class Client(contextlib.AbstractContextManager["Client"]):
             raise AgentError(f"{self._server} answered with the receipt of another run.")
         return receipt
 
-    def _ask[Answer: BaseModel](
-        self, method: str, route: str, expected: type[Answer], body: str | None = None, clock: bool = False
-    ) -> Answer:
+    def _ask[Expected: BaseModel](
+        self, method: str, route: str, expected: type[Expected], body: str | None = None, clock: bool = False
+    ) -> Expected:
         url = f"{self._server}/api/v1/{route}"
         headers = {CLOCK_HEADER: datetime.now(UTC).isoformat()} if clock else {}
         try:
@@ -170,6 +170,10 @@ class Client(contextlib.AbstractContextManager["Client"]):
             return AgentError(f"{self._server} answered 401: the token is wrong or revoked. {self._log_in}.")
         if status == 403:
             return AgentError(f"{said}. {self._log_in}.")
+        if status == 404 and complaint:
+            return AgentError(
+                f"{said}. Upgrade it if it is older than this agent, or else check the address."
+            )
         if response.has_redirect_location:
             target = self._quote(response.headers["Location"])
             return AgentError(
