@@ -107,6 +107,13 @@ def test_an_export_that_has_a_card_as_unlisted_loads_whole(tmp_path, gpuboard, m
             assert_is_whole(service, match or CARD, match)
 
 
+def test_an_export_of_format_1_keeps_the_address_of_a_card_that_was_unlisted(service, gpuboard, tmp_path):
+    export = (FORMAT_1 / "export.jsonl").read_text()
+    (tmp_path / "export").write_text(export.replace("GTX 960M", "GTX 750 Ti"))
+    gpuboard(service.database_url, "import", tmp_path / "export")
+    assert service.store.lab().current_slug("geforce-gtx-750-ti-5sm") == "geforce-gtx-750-ti"
+
+
 def list_acme_as(monkeypatch, slug_by_memory):
     identify = catalog.identify
 

@@ -149,7 +149,7 @@ class _Loader:
         ).all()
         rebuild.restate(self._change, {row.device for row in rows}, {row.machine for row in rows})
         notes = [*self._revocations, *self._differences.sentences(self._db)]
-        slugs.follow_unlisted(self._change)
+        slugs.follow_unlisted(self._change, has_former_slugs=self._format > 1)
         return Loaded(self._added, self._seen, notes)
 
     def _copy(self, kind: str, content: dict[str, Any]) -> None:

@@ -38,19 +38,22 @@ def identify_again(change: Change) -> None:
         _follow(change, old, slugs, settled)
 
 
-def follow_unlisted(change: Change) -> None:
+def follow_unlisted(change: Change, *, has_former_slugs: bool) -> None:
     """After loading an export, which may name a card by the slug that it had before it was listed."""
     db = change.db
-    rows = db.execute(select(devices.c.key, devices.c.identity)).all()
+    rows = db.execute(select(devices.c.key, devices.c.identity).order_by(devices.c.key)).all()
+    in_use = {row.identity for row in rows} | catalog.listed_cards().keys()
     named = {*db.scalars(select(prices.c.card)), *read_matches(db)}
-    if not (strays := named - {row.identity for row in rows} - catalog.listed_cards().keys()):
-        return
     moves: dict[str, list[str]] = defaultdict(list)
     settled = set()
     for row in rows:
-        if (facts := _described(db, row.key)) and (old_slugs := _unlisted_slugs(facts) & strays):
-            moves[min(old_slugs)].append(row.identity)
-        else:
+        facts = _described(db, row.key)
+        old_slugs = _unlisted_slugs(facts) - in_use if facts else set()
+        if has_former_slugs:  # Otherwise any of them may be in somebody's link.
+            old_slugs &= named
+        for old in sorted(old_slugs):
+            moves[old].append(row.identity)
+        if not old_slugs:
             settled.add(row.identity)
     for old, slugs in moves.items():
         was_matched = old in read_matches(db)
