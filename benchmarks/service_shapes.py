@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import orjson
 
-from benchmarks.service_lab import MACHINES, SyntheticLab
+from benchmarks.service_lab import MACHINES, SyntheticLab, machine_id
 from tests.support.runs import make_result, make_run
 
 RUNS = "/api/v1/runs"
@@ -99,6 +99,25 @@ def memory_after_a_sweep(build, url):
         return f"{worker.peak_mebibytes():.0f}"
 
 
+def largest_page(build, url):
+    lab, now = SyntheticLab(0), datetime.now(UTC)
+
+    def ten_a_machine():
+        for machine in range(MACHINES):
+            run = orjson.loads(lab.document(machine, now))
+            run["results"] = run["results"][5::24]
+            for _ in range(10):
+                yield orjson.dumps(run | {"id": uuid4(), "device": run["device"] | {"id": f"GPU-{uuid4()}"}})
+
+    build.load(url, ten_a_machine())
+    first, second = lab.cards[:2]
+    pages = ["/findings", "/", "/machines", f"/machines/{machine_id(0)}", f"/cards/{first.slug}"]
+    pages.append(f"/compare?card={first.slug}&card={second.slug}")
+    with build.serve(url) as worker:
+        size, page = max((len(worker.client().send(page).read()), page) for page in pages)
+    return f"{size / 1e3:.0f} (`{page}`)"
+
+
 GROWING = {
     "Sizes of a device: a run and `/`": (sizes_of_a_device, 800),
     "Implementations of a card: `/compare`": (implementations_of_a_card, 200),
@@ -111,6 +130,7 @@ SINGLE = {
     ),
     "The same, of 1,000 devices, s": partial(longest_wait, machines=1000),
     "Peak memory after one of 500 twins posts 8,000 sizes, MiB": memory_after_a_sweep,
+    "Largest page at 5,000 devices, kB": largest_page,
 }
 
 
