@@ -1,11 +1,11 @@
 """One machine: how each of its devices stands, and the history of one case."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from pydantic import Field
 
-from gpuagent.definitions import BackendName, Precision
+from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
 from gpuagent.report import MAX_SIZE
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
@@ -17,9 +17,10 @@ from gpuboard.views.history import PlottedHistory, plotted_history
 from gpuboard.views.inventory import DeviceDetail, PlacementView, device_detail, placements_in
 from gpuboard.views.query import ViewQuery, check_names, page_of
 from gpuboard.views.standing import (
-    FAULTS,
     DeviceRow,
     DeviceStanding,
+    Severity,
+    Trouble,
     device_row,
     device_title,
     findings_by_device,
@@ -30,6 +31,7 @@ from gpuboard.views.standing import (
     worst_standing,
 )
 from gpuboard.views.twin_table import twin_table
+from gpuboard.views.verification import VERIFIED, NodeVerification, latest_verification
 
 SIDE_BY_SIDE = 18  # Sixteen GPUs and two CPUs.
 
@@ -58,6 +60,7 @@ class MachineDetail:
     placements: list[PlacementView]
     slots: dict[int, str | None]
     troubled: list[int]
+    verification: NodeVerification | None
     side_by_side: list[DeviceRow]
     device: int | None
     figures: list[DeviceStanding]
@@ -78,12 +81,9 @@ def view_machine(
     ]
     details.sort(key=lambda each: each.replaced)
     in_place = sorted(installed(lab, machine.id), key=slot_order)
-    severities = {
-        each.key: severity(twin_table(lab, each.card.slug), each, findings_of.get(each.key, ()))
-        for each in in_place
-    }
-    troubled = [key for key, found in severities.items() if found.trouble]
-    troubled.sort(key=severities.__getitem__, reverse=True)
+    verification = latest_verification(store, machine.id)
+    unfit = {slot.device for slot in verification.slots if slot.verdict == "fail"} if verification else set()
+    troubled = _worst_first(lab, in_place, findings_of, unfit)
     view = MachineDetail(
         summary=f"{machine.name} has no devices now: they have moved, or its runs were retracted.",
         id=machine.id,
@@ -92,6 +92,7 @@ def view_machine(
         placements=placements_in(lab, machine),
         slots=slots,
         troubled=troubled,
+        verification=verification,
         side_by_side=[],
         device=None,
         figures=[],
@@ -109,14 +110,17 @@ def view_machine(
         each.key: device_row(lab, each, slots[each.key], findings_of.get(each.key, ()))
         for each in _neighbours(device, in_place)
     }
+    for row in rows.values():
+        if row.device in unfit and not (row.unreachable or any(one.fault for one in row.standings)):
+            row.problem = "failed its latest verification"
     row = rows[device.key]
     standing, history = _chosen_standing(row.standings, query), None
     if standing:
         tried = series_by_task(device)[standing.task]
         history = plotted_history(lab, machine, device, _chosen_series(tried, standing, query), tried, store)
     summary = _summary(machine, detail, row, standing)
-    if query.device is None and (count := sum(each.facts.kind == "gpu" for each in in_place)) > 1:
-        summary += f" {_about_the_rest(len(troubled), count)}".rstrip()
+    if query.device is None:
+        summary = f"{summary} {_about_the_rest(view, in_place)}".rstrip()
     return replace(
         view,
         summary=summary,
@@ -127,6 +131,17 @@ def view_machine(
     )
 
 
+def _worst_first(
+    lab: Lab, devices: list[DeviceRecord], findings: Mapping[int, list[Finding]], unfit: set[int]
+) -> list[int]:
+    """The keys of those in trouble."""
+    found = {}
+    for device in devices:
+        own = severity(twin_table(lab, device.card.slug), device, findings.get(device.key, ()))
+        found[device.key] = max(own, Severity(Trouble.FAILING)) if device.key in unfit else own
+    return sorted((key for key in found if found[key].trouble), key=found.__getitem__, reverse=True)
+
+
 def _neighbours(device: DeviceRecord, in_place: list[DeviceRecord]) -> Iterable[DeviceRecord]:
     devices = in_place if device in in_place else [*in_place, device]
     return page_of(devices, devices.index(device) // SIDE_BY_SIDE + 1, SIDE_BY_SIDE)
@@ -135,7 +150,10 @@ def _neighbours(device: DeviceRecord, in_place: list[DeviceRecord]) -> Iterable[
 def _chosen_standing(standings: list[DeviceStanding], query: MachineQuery) -> DeviceStanding | None:
     if not (query.workload or query.precision) and (worst := worst_standing(standings)):
         return worst
-    fitting = [one for one in standings if query.workload in (None, one.workload)]
+    if query.workload:
+        fitting = [one for one in standings if one.workload == query.workload]
+    else:
+        fitting = [one for one in standings if one.workload not in DIAGNOSTICS]
     if query.workload and not fitting:
         raise unknown("workload", query.workload, {one.workload for one in standings})
     return min(fitting, key=lambda one: (one.precision != query.precision, one.never_ran), default=None)
@@ -157,27 +175,29 @@ def _summary(
         return f"The {name} has moved from {machine.name}, and was last seen in {row.machine}."
     if device.status != "in_place":
         return f"{subject} was {device.status}. Its last run was on {text.day(device.last_run_at)}."
-    if row.unreachable:
+    if row.unreachable or (row.problem and not standing):
         return f"{subject} {row.problem}."
     if standing is None:
         return f"{subject} has run no benchmark yet."
-    title = standing.task.title
     if standing.fault:
-        return f"{subject} {FAULTS[standing.fault]} at {title}."
+        return f"{subject} {standing.problem}."
+    title = standing.task.title
     if standing.figure is None:
         return f"{subject} has no figure for {title} ({standing.gap})."
-    claim = f"{subject} reaches {standing.figure.text} at {title}"
+    claim = f"reaches {standing.figure.text} at {title}"
     if standing.over_card is not None:
         claim += f", {text.against(standing.over_card)} {standing.others}"
-    return f"{claim}." if standing.trouble or not row.problem else f"{claim}, but {row.problem}."
+    if row.problem and row.problem != standing.problem:
+        return f"{subject} {row.problem}. It {claim}."
+    return f"{subject} {claim}."
 
 
-def _about_the_rest(troubled: int, gpus: int) -> str:
-    if not troubled:
-        return f"None of the {gpus:,} GPUs is marked slow, failed or wrong."
-    others = troubled - 1
-    return (
-        f"{text.counted(others, 'more device')} {text.plural(others, 'needs', 'need')} a look."
-        if others
-        else ""
-    )
+def _about_the_rest(view: MachineDetail, in_place: list[DeviceRecord]) -> str:
+    if (others := len(view.troubled) - 1) > 0:
+        return f"{text.counted(others, 'more device')} {text.plural(others, 'needs', 'need')} a look."
+    if view.troubled:
+        return ""
+    if view.verification:
+        return f"The machine {VERIFIED[view.verification.verdict]}."
+    gpus = sum(device.facts.kind == "gpu" for device in in_place)
+    return f"None of the {gpus:,} GPUs is marked slow, failed or wrong." if gpus > 1 else ""

@@ -1,6 +1,7 @@
 """What one run comes to, in a sentence."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from gpuagent.report import format_rate
 from gpuboard import text
@@ -8,27 +9,33 @@ from gpuboard.figures import COUNTED
 from gpuboard.lab import RunRecord, Verdict
 from gpuboard.tasks import Task, in_order
 from gpuboard.text import listing
+from gpuboard.views.standing import FAULTS
+from gpuboard.views.verification import VERIFIED
 
 _TROUBLE: dict[Verdict, str] = {
-    "wrong": "gave a wrong answer",
-    "failed": "failed",
-    "impossible": "claimed an impossible rate",
+    **FAULTS,
     "contended": "shared the device with another process",
     "skipped": "skipped",
-}
-_VERIFIED = {
-    "pass": "passed its verification",
-    "fail": "failed its verification",
-    "untested": "could not be verified",
 }
 
 
 def featured_result(record: RunRecord) -> int | None:
     """The index of the result that a reader has most likely come for: a fault, else the best rate."""
-    for verdict in ("wrong", "failed"):
-        if verdict in record.verdicts:
-            return record.verdicts.index(verdict)
-    return _best_result(record)
+    fault = _fault(record, range(len(record.verdicts)))
+    return _best_result(record) if fault is None else fault
+
+
+def telling_result(record: RunRecord, indices: Sequence[int]) -> int:
+    """Of one task's results, a fault, or else the fastest of those that count."""
+    if (fault := _fault(record, indices)) is not None:
+        return fault
+    return max(indices, key=lambda i: (record.verdicts[i] in COUNTED, record.run.results[i].rate or 0))
+
+
+def _fault(record: RunRecord, indices: Sequence[int]) -> int | None:
+    return next(
+        (i for verdict in ("wrong", "failed") for i in indices if record.verdicts[i] == verdict), None
+    )
 
 
 def _best_result(record: RunRecord) -> int | None:
@@ -63,7 +70,7 @@ def summarise_run(record: RunRecord, card_name: str) -> str:
     if not run.results:
         return f"The {card_name} could not be reached: {(run.device.unreachable or '').rstrip('.')}."
     if run.verification:
-        return f"The {card_name} {_VERIFIED[run.verification.verdict]}."
+        return f"The {card_name} {VERIFIED[run.verification.verdict]}."
     counts = Counter(record.verdicts)
     if counts["diagnostic"] and counts.keys() <= {"diagnostic", "skipped"}:
         skipped = f"; {counts['skipped']} skipped" if counts["skipped"] else ""

@@ -70,6 +70,14 @@ class DeviceStanding:
         return text.plural(count, "its twin", f"the median of its {count:,} twins")
 
     @property
+    def problem(self) -> str | None:
+        if self.fault:
+            return f"{FAULTS[self.fault]} at {self.task.title}"
+        if self.trouble and self.over_card:
+            return f"is {text.against(self.over_card)} {self.others} at {self.task.title}"
+        return None
+
+    @property
     def trouble(self) -> Trouble:
         if self.fault:
             return Trouble.WRONG if self.fault == "wrong" else Trouble.FAILING
@@ -173,11 +181,9 @@ def worst_standing(standings: Iterable[DeviceStanding]) -> DeviceStanding | None
 def _problem(device: DeviceRecord, worst: DeviceStanding | None, findings: Sequence[Finding]) -> str | None:
     if device.facts.unreachable:
         return f"cannot be reached: {device.facts.unreachable.rstrip('.')}"
-    if worst and worst.fault:
-        return f"{FAULTS[worst.fault]} at {worst.task.title}"
     finding = max(findings, key=lambda one: one.kind.is_grave, default=None)
-    if worst and worst.over_card and not (finding and finding.kind.is_grave):
-        return f"is {text.against(worst.over_card)} {worst.others} at {worst.task.title}"
+    if worst and (worst.fault or not (finding and finding.kind.is_grave)):
+        return worst.problem
     return f"has an open finding ({finding.kind.title})" if finding else None
 
 

@@ -11,6 +11,12 @@ from gpuboard.lab import Lab
 from gpuboard.store import Store, verifications
 from gpuboard.store.filing import parse_stored
 
+VERIFIED = {
+    "pass": "passed its verification",
+    "fail": "failed its verification",
+    "untested": "could not be verified",
+}
+
 
 @dataclass(frozen=True)
 class VerifiedSlot:

@@ -19,7 +19,7 @@ from gpuboard.views.standing import shown_tasks
 from gpuboard.web import links
 from gpuboard.web.history_chart import history_chart
 from gpuboard.web.rendering import render
-from gpuboard.web.verification import verification_panel
+from gpuboard.web.verification import panel_of
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(reader)])
 
@@ -79,6 +79,7 @@ def machine_page(
     view = view_machine(lab, machine, query, store, findings or ())
     json_url = links.json_url(request, links.machine_url(machine.id, "/fleet"), MachineQuery.model_fields)
     placements = sorted(view.placements, key=_held_order)
+    verification_url = links.machine_url(machine.id, "/api/v1/verification")
     token = request.state.token
     return render(
         request,
@@ -89,7 +90,7 @@ def machine_page(
         side_by_side=SIDE_BY_SIDE,
         chart=history_chart(view, lab, json_url),
         findings=findings,
-        verification=verification_panel(store, machine.id),
+        verification=view.verification and panel_of(view.verification, verification_url, machine.name),
         record=repair_record(store, machine.id),
         placements=page_of(placements, query.held_page, _ROWS_A_PAGE),
         runs=runs_by_date(store, lab, machine.id, query.cursor, _ROWS_A_PAGE),
