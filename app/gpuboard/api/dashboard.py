@@ -10,6 +10,7 @@ from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, reader
 from gpuboard.http.parameters import Search
 from gpuboard.views.card import CardQuery, CardView, view_card
 from gpuboard.views.comparison import CardComparison, ComparisonQuery, compare
+from gpuboard.views.concerns import gather_concerns
 from gpuboard.views.fleet import Fleet, FleetQuery, view_fleet
 from gpuboard.views.machine import MachineDetail, MachineQuery, view_machine
 from gpuboard.views.profiles import CardFacts, all_profiles
@@ -59,9 +60,9 @@ def search(lab: CurrentLab, q: Search = "", cards_only: bool = False) -> Suggest
 
 
 @router.get("/fleet")
-def get_fleet(lab: CurrentLab, watcher: CurrentWatcher, query: Annotated[FleetQuery, Query()]) -> Fleet:
+def get_fleet(lab: CurrentLab, store: CurrentStore, watcher: CurrentWatcher, query: Annotated[FleetQuery, Query()]) -> Fleet:
     """The machines with their cards and last contact, and each device against its twins, the worst first."""
-    return view_fleet(lab, query, datetime.now(UTC), watcher.open_findings(lab) or ())
+    return view_fleet(lab, query, datetime.now(UTC), gather_concerns(store, watcher.open_findings(lab)))
 
 
 @router.get("/fleet/{machine:path}")
@@ -74,4 +75,4 @@ def get_fleet_machine(
 ) -> MachineDetail:
     """One machine, by id or name: a device against its twins, and its history with software changes."""
     record = lab.machine(machine)
-    return view_machine(lab, record, query, store, watcher.open_findings(lab, record.id) or ())
+    return view_machine(lab, record, query, store, gather_concerns(store, watcher.open_findings(lab, record.id)))

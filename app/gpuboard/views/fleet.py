@@ -1,9 +1,10 @@
 """The lab's machines and their devices, the worst first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import compress, islice
 from operator import attrgetter
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from gpuboard import text
 from gpuboard.findings.finding import Finding
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
 from gpuboard.placements import installed
+from gpuboard.views.concerns import Concerns
 from gpuboard.views.query import PageNumber, ViewQuery, page_of
 from gpuboard.views.standing import (
     DeviceRow,
@@ -20,7 +22,6 @@ from gpuboard.views.standing import (
     Trouble,
     device_row,
     device_title,
-    findings_by_device,
     severity,
     slot_labels,
     slot_order,
@@ -88,54 +89,57 @@ class Fleet(FleetOverview):
 class FleetSearch:
     """What some words find. It builds rows only on request, since a page shows few of thousands."""
 
-    def __init__(self, lab: Lab, search: str, findings: Iterable[Finding] = ()) -> None:
-        self._lab, self._search, self._findings = lab, search, findings_by_device(findings)
+    def __init__(self, lab: Lab, search: str, concerns: Concerns) -> None:
+        self._lab, self._search, self._concerns = lab, search, concerns
         words = search.casefold().split()
         self._held: dict[str, list[DeviceRecord]] = defaultdict(list)
-        self._severities: dict[int, Severity] = {}  # Of the devices in trouble.
+        severities: dict[DeviceRecord, Severity] = {}
         for slug, card in lab.cards.items():
             table = twin_table(lab, slug)
-            for device, in_service in zip(card.devices, table.in_service, strict=True):
-                if in_service:
-                    self._held[device.machine_id].append(device)
-                    if (found := severity(table, device, self._findings.get(device.key, ()))).trouble:
-                        self._severities[device.key] = found
+            for device in compress(card.devices, table.in_service):
+                self._held[device.machine_id].append(device)
+                if found := severity(table, device, concerns.get(device.key, ())):
+                    severities[device] = found
 
-        self.machines: list[MachineRecord] = []
-        self._devices: list[DeviceRecord] = []
-        for machine in lab.fleet:
-            devices = _matching(machine, self._held[machine.id], words)
-            if devices is not None:
-                self.machines.append(machine)
-                self._devices += sorted(devices, key=slot_order)
+        self._found = {
+            machine: devices
+            for machine in lab.fleet
+            if (devices := _matching(machine, self._held[machine.id], words)) is not None
+        }
+        self.machines = list(self._found)
         retired = [m for m in lab.machines.values() if m.retired and m.origin == "measured"]
         retired.sort(key=attrgetter("name"))
         self.retired = [m for m in retired if _matching(m, installed(lab, m.id), words) is not None]
 
-        troubled = [device for device in self._devices if device.key in self._severities]
-        self._troubled = sorted(troubled, key=lambda device: self._severities[device.key], reverse=True)
-        self.worst_by_machine = {
-            device.machine_id: self._severities[device.key] for device in reversed(self._troubled)
-        }
+        troubled = [one for devices in self._found.values() for one in devices if one in severities]
+        troubled.sort(key=severities.__getitem__, reverse=True)
+        self._troubled = {device: severities[device].trouble for device in troubled}
+        self.worst_by_machine = {one.machine_id: self._troubled[one] for one in reversed(troubled)}
 
     def overview(self, page: int, now: datetime) -> FleetOverview:
-        gpus = _holdings(device for machine in self.machines for device in self._held[machine.id])
+        gpus = _holdings([device for machine in self.machines for device in self._held[machine.id]])
         gpus.sort(key=lambda holding: -holding.devices)
-        quiet = self.quiet(now)
-        troubles = Counter(self._severities[device.key].trouble for device in self._troubled)
+        quiet, troubles = self.quiet(now), Counter(self._troubled.values())
         counts = FleetCounts(
             machines=len(self.machines),
             quiet_machines=len(quiet),
             gpus=sum(holding.devices for holding in gpus),
-            devices=len(self._devices),
+            devices=sum(map(len, self._found.values())),
             wrong=troubles[Trouble.WRONG],
             failing=troubles[Trouble.FAILING],
             slow=troubles[Trouble.SLOW],
         )
-        sound = [device for device in self._devices if device.key not in self._severities]
-        ordered = self._troubled + sorted(sound, key=lambda device: device.facts.kind == "cpu")
-        rows = self._device_rows(page_of(ordered, page, DEVICES_A_PAGE))
+        start = next(iter(page_of(range(counts.devices), page, DEVICES_A_PAGE)), 0)
+        rows = self._device_rows(list(islice(self._worst_first(), start, start + DEVICES_A_PAGE)))
         return FleetOverview(self._summary(counts, quiet, now), gpus, counts, rows)
+
+    def _worst_first(self) -> Iterator[DeviceRecord]:
+        """Then the other GPUs, by machine and slot, and the CPUs."""
+        yield from self._troubled
+        for kind in ("gpu", "cpu"):
+            for devices in self._found.values():
+                rest = [one for one in devices if one.facts.kind == kind and one not in self._troubled]
+                yield from sorted(rest, key=slot_order)
 
     def quiet(self, now: datetime) -> list[MachineRecord]:
         """The longest silent first."""
@@ -165,7 +169,7 @@ class FleetSearch:
         for machine_id in {device.machine_id for device in devices}:
             slots |= slot_labels(self._held[machine_id])
         return [
-            device_row(self._lab, one, slots[one.key], self._findings.get(one.key, ())) for one in devices
+            device_row(self._lab, one, slots[one.key], self._concerns.get(one.key, ())) for one in devices
         ]
 
     def _summary(self, counts: FleetCounts, quiet: list[MachineRecord], now: datetime) -> str:
@@ -177,7 +181,7 @@ class FleetSearch:
         holding = f"{text.counted(count, 'machine')} {text.plural(count, 'holds', 'hold')}"
         claim = f"{holding} {text.counted(counts.gpus, 'GPU') if counts.gpus else 'no GPU'}."
         if self._troubled:
-            [worst] = self._device_rows(self._troubled[:1])
+            [worst] = self._device_rows([next(iter(self._troubled))])
             return f"{claim} The {device_title(worst.name, worst.slot)} in {worst.machine} {worst.problem}."
         if not quiet:
             return f"{claim} {text.plural(count, 'It has', 'All have')} reported in the last week."
@@ -186,8 +190,8 @@ class FleetSearch:
         return f"{claim} Nothing has come from {quiet[0].name} for {days}{others}."
 
 
-def view_fleet(lab: Lab, query: FleetQuery, now: datetime, findings: Iterable[Finding] = ()) -> Fleet:
-    found = FleetSearch(lab, query.q, findings)
+def view_fleet(lab: Lab, query: FleetQuery, now: datetime, concerns: Concerns) -> Fleet:
+    found = FleetSearch(lab, query.q, concerns)
     return Fleet(
         **vars(found.overview(query.page, now)),
         items=[found.machine_row(machine) for machine in found.machines],
@@ -211,6 +215,8 @@ def _matching(
     return [device for device, facts in described if all(word in facts for word in wanted)] or devices
 
 
-def _holdings(devices: Iterable[DeviceRecord]) -> list[Holding]:
-    counts = Counter((one.card.slug, one.card.name) for one in devices if one.card.kind != "cpu")
-    return [Holding(slug, name, count) for (slug, name), count in counts.items()]
+def _holdings(devices: Sequence[DeviceRecord]) -> list[Holding]:
+    slugs = list(map(attrgetter("card.slug"), devices))
+    examples = dict(zip(slugs, devices, strict=True))
+    cards = ((examples[slug].card, count) for slug, count in Counter(slugs).items())
+    return [Holding(card.slug, card.name, count) for card, count in cards if card.kind != "cpu"]

@@ -13,6 +13,7 @@ from gpuboard.findings.finding import Finding
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord, Series
 from gpuboard.placements import installed
 from gpuboard.store import Store
+from gpuboard.views.concerns import Concerns
 from gpuboard.views.history import PlottedHistory, plotted_history
 from gpuboard.views.inventory import DeviceDetail, PlacementView, device_detail, placements_in
 from gpuboard.views.query import ViewQuery, check_names, page_of
@@ -23,7 +24,6 @@ from gpuboard.views.standing import (
     Trouble,
     device_row,
     device_title,
-    findings_by_device,
     series_by_task,
     severity,
     slot_labels,
@@ -68,11 +68,11 @@ class MachineDetail:
 
 
 def view_machine(
-    lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store, findings: Iterable[Finding] = ()
+    lab: Lab, machine: MachineRecord, query: MachineQuery, store: Store, concerns: Concerns
 ) -> MachineDetail:
     check_names(lab, query.precision, query.backend)
     held = sorted({stay.device for stay in lab.stays_in(machine.id)}, key=slot_order)
-    slots, findings_of = slot_labels(held), findings_by_device(findings)
+    slots = slot_labels(held)
     # A page calls a device by its card's name, and `facts` has the reported one.
     details = [
         replace(device_detail(lab, machine, each), name=each.card.name)
@@ -81,9 +81,7 @@ def view_machine(
     ]
     details.sort(key=lambda each: each.replaced)
     in_place = sorted(installed(lab, machine.id), key=slot_order)
-    verification = latest_verification(store, machine.id)
-    unfit = {slot.device for slot in verification.slots if slot.verdict == "fail"} if verification else set()
-    troubled = _worst_first(lab, in_place, findings_of, unfit)
+    troubled = _worst_first(lab, in_place, concerns)
     view = MachineDetail(
         summary=f"{machine.name} has no devices now: they have moved, or its runs were retracted.",
         id=machine.id,
@@ -92,7 +90,7 @@ def view_machine(
         placements=placements_in(lab, machine),
         slots=slots,
         troubled=troubled,
-        verification=verification,
+        verification=latest_verification(store, machine.id),
         side_by_side=[],
         device=None,
         figures=[],
@@ -107,12 +105,9 @@ def view_machine(
 
     device = lab.devices[detail.key]
     rows = {
-        each.key: device_row(lab, each, slots[each.key], findings_of.get(each.key, ()))
+        each.key: device_row(lab, each, slots[each.key], concerns.get(each.key, ()))
         for each in _neighbours(device, in_place)
     }
-    for row in rows.values():
-        if row.device in unfit and not (row.unreachable or any(one.fault for one in row.standings)):
-            row.problem = "failed its latest verification"
     row = rows[device.key]
     standing, history = _chosen_standing(row.standings, query), None
     if standing:
@@ -131,15 +126,14 @@ def view_machine(
     )
 
 
-def _worst_first(
-    lab: Lab, devices: list[DeviceRecord], findings: Mapping[int, list[Finding]], unfit: set[int]
-) -> list[int]:
+def _worst_first(lab: Lab, devices: list[DeviceRecord], concerns: Concerns) -> list[int]:
     """The keys of those in trouble."""
-    found = {}
-    for device in devices:
-        own = severity(twin_table(lab, device.card.slug), device, findings.get(device.key, ()))
-        found[device.key] = max(own, Severity(Trouble.FAILING)) if device.key in unfit else own
-    return sorted((key for key in found if found[key].trouble), key=found.__getitem__, reverse=True)
+    severities = {
+        device.key: found
+        for device in devices
+        if (found := severity(twin_table(lab, device.card.slug), device, concerns.get(device.key, ())))
+    }
+    return sorted(severities, key=severities.__getitem__, reverse=True)
 
 
 def _neighbours(device: DeviceRecord, in_place: list[DeviceRecord]) -> Iterable[DeviceRecord]:

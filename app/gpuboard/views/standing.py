@@ -15,6 +15,7 @@ from gpuboard.figures import Verdict, still_measured
 from gpuboard.findings.finding import Finding
 from gpuboard.lab import DeviceRecord, Gap, Lab, Series
 from gpuboard.tasks import Task, in_order
+from gpuboard.views.concerns import Concern
 from gpuboard.views.shown_rate import Rate
 from gpuboard.views.twin_table import TwinTable, twin_table
 
@@ -37,8 +38,8 @@ class Trouble(IntEnum):
 
 
 class Severity(NamedTuple):
-    trouble: Trouble = Trouble.NONE
-    slowness: float = 0
+    trouble: Trouble
+    slowness: float
 
 
 @dataclass(slots=True)
@@ -86,7 +87,7 @@ class DeviceStanding:
 
 @dataclass(slots=True)
 class DeviceRow:
-    """`problem` completes a sentence about the device. `findings` has the kinds of its open ones."""
+    """`problem` completes a sentence about the device. `concerns` has titles, the gravest first."""
 
     device: int
     card: str
@@ -100,29 +101,22 @@ class DeviceRow:
     last_run_at: datetime
     unreachable: str | None
     problem: str | None
-    findings: list[str]
+    concerns: list[str]
     standings: list[DeviceStanding]
 
 
-def findings_by_device(findings: Iterable[Finding]) -> dict[int, list[Finding]]:
-    groups = defaultdict(list)
-    for finding in findings:
-        for device in finding.devices:
-            groups[device.key].append(finding)
-    return dict(groups)
-
-
-def severity(table: TwinTable, device: DeviceRecord, findings: Sequence[Finding] = ()) -> Severity:
-    """Quick enough to sort a large lab by."""
+def severity(table: TwinTable, device: DeviceRecord, concerns: Sequence[Concern] = ()) -> Severity | None:
+    """None for a device in no trouble. It is quick enough to sort a large lab by."""
     slowness = table.greatest_slowness[table.rows[device.key]]
-    faults = [gap.verdict for gap in device.gaps.values() if gap.verdict in FAULTS and _lasts(device, gap)]
-    if "wrong" in faults:
-        return Severity(Trouble.WRONG, slowness)
-    if faults or device.facts.unreachable or (findings and any(one.kind.is_grave for one in findings)):
-        return Severity(Trouble.FAILING, slowness)
-    if slowness >= 1:
-        return Severity(Trouble.SLOW, slowness)
-    return Severity(Trouble.FINDING, slowness) if findings else Severity()
+    trouble = Trouble.SLOW if slowness >= 1 else Trouble.FINDING if concerns else None
+    if device.facts.unreachable or (concerns and concerns[0].is_grave):
+        trouble = Trouble.FAILING
+    for gap in device.gaps.values():
+        if gap.verdict in FAULTS and _lasts(device, gap):
+            if gap.verdict == "wrong":
+                return Severity(Trouble.WRONG, slowness)
+            trouble = Trouble.FAILING
+    return Severity(trouble, slowness) if trouble else None
 
 
 def _lasts(device: DeviceRecord, gap: Gap) -> bool:
@@ -151,7 +145,7 @@ def device_title(name: str, slot: str | None) -> str:
     return f"{name} ({slot})" if slot else name
 
 
-def device_row(lab: Lab, device: DeviceRecord, slot: str | None, findings: Sequence[Finding]) -> DeviceRow:
+def device_row(lab: Lab, device: DeviceRecord, slot: str | None, concerns: Sequence[Concern]) -> DeviceRow:
     table = twin_table(lab, device.card.slug)
     standings = [_compared(table, device, own) for own in _own_standings(device)]
     return DeviceRow(
@@ -166,8 +160,8 @@ def device_row(lab: Lab, device: DeviceRecord, slot: str | None, findings: Seque
         last_run=device.last_run_id,
         last_run_at=device.last_run_at,
         unreachable=device.facts.unreachable,
-        problem=_problem(device, worst_standing(standings), findings),
-        findings=list(dict.fromkeys(finding.kind.title for finding in findings)),
+        problem=_problem(device, worst_standing(standings), concerns),
+        concerns=list(dict.fromkeys(concern.title for concern in concerns)),
         standings=standings,
     )
 
@@ -178,13 +172,12 @@ def worst_standing(standings: Iterable[DeviceStanding]) -> DeviceStanding | None
     return max(troubled, key=lambda one: (one.trouble, -round(one.over_card or 1, 2)), default=None)
 
 
-def _problem(device: DeviceRecord, worst: DeviceStanding | None, findings: Sequence[Finding]) -> str | None:
+def _problem(device: DeviceRecord, worst: DeviceStanding | None, concerns: Sequence[Concern]) -> str | None:
     if device.facts.unreachable:
         return f"cannot be reached: {device.facts.unreachable.rstrip('.')}"
-    finding = max(findings, key=lambda one: one.kind.is_grave, default=None)
-    if worst and (worst.fault or not (finding and finding.kind.is_grave)):
+    if worst and (worst.fault or not (concerns and concerns[0].is_grave)):
         return worst.problem
-    return f"has an open finding ({finding.kind.title})" if finding else None
+    return concerns[0].problem if concerns else None
 
 
 def shown_tasks(rows: Iterable[DeviceRow]) -> dict[Task, str | None]:

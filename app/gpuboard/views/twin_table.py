@@ -1,7 +1,8 @@
 """Every device of a card against its twins at once, by the definition in `findings.twins`."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -23,34 +24,41 @@ class TwinTable:
     def __init__(self, devices: Sequence[DeviceRecord], in_service: list[bool]) -> None:
         self.in_service = in_service
         self.rows = {device.key: row for row, device in enumerate(devices)}
-        tables = {device.figures.layout: device.figures for device in devices}
-        shared = {layout: tuple(table) for layout, table in tables.items()}
-        layouts = [shared[device.figures.layout] for device in devices]
-        series = watched_series(layouts)
+        series, log_rates = _log_rates(devices)
         self._columns = {one: column for column, one in enumerate(series)}
-        log_rates = np.log(stack(series, layouts, [device.figures.numbers["rate"] for device in devices]))
-
-        flagged, stale = np.zeros((2, len(devices), len(series) + 1), bool)  # The last is for the unwatched.
-        for row, (device, layout) in enumerate(zip(devices, layouts, strict=True)):
-            for marks, places in ((flagged, device.figures.flags), (stale, _stale_places(device))):
-                if places:
-                    marks[row, [self._columns.get(layout[place], -1) for place in places]] = True
+        flagged = self._mask(devices, [device.figures.flags for device in devices])
         serving = np.array(in_service)[:, np.newaxis] & ~np.isnan(log_rates)
-        gaps, twins = _gaps(log_rates, serving & ~flagged[:, :-1])
-        if flagged.any():  # Flagged twins only stand in.
-            gaps, twins = np.where(twins > 0, (gaps, twins), _gaps(log_rates, serving))
+        gaps, twins = _gaps(log_rates, serving & ~flagged)
+        # Flagged twins only stand in.
+        if (few := flagged.any(axis=0) & (twins == 0).any(axis=0)).any():
+            clean = gaps[:, few], twins[:, few]
+            gaps[:, few], twins[:, few] = np.where(
+                twins[:, few] > 0, clean, _gaps(log_rates[:, few], serving[:, few])
+            )
         self._medians = log_rates - gaps
 
-        kept = ~np.isnan(gaps) & ~stale[:, :-1]
+        kept = ~np.isnan(gaps) & ~self._mask(devices, map(_stale_places, devices))
         for sweep in group_cases(series).sweeps if series else ():
-            kept[:, sweep] &= np.cumsum(kept[:, sweep], axis=1) <= LARGEST_SIZES
-        self.tasks = {task: column for column, task in enumerate(in_order(map(Task.of, series)))}
-        members = np.eye(len(self.tasks))[[self.tasks[Task.of(one)] for one in series]]
-        self._task_gaps = columns.means(np.where(kept, gaps, np.nan), members)
-        self._task_twins = columns.means(np.where(kept, twins, np.nan), members)
-        self._least_gaps = np.zeros(len(self.tasks))
-        for one in series:
-            self._least_gaps[self.tasks[Task.of(one)]] = max(LEAST_GAP, least_effect([one]))
+            if len(sweep) > LARGEST_SIZES:
+                kept[:, sweep] &= np.cumsum(kept[:, sweep], axis=1, dtype=np.int16) <= LARGEST_SIZES
+        members = defaultdict(list)
+        for column, one in enumerate(series):
+            members[Task.of(one)].append(column)
+        self.tasks = {task: column for column, task in enumerate(members)}
+        self._task_gaps, self._task_twins = (_means(table, kept, members.values()) for table in (gaps, twins))
+        self._least_gaps = np.array([max(LEAST_GAP, least_effect([series[own[0]]])) for own in members.values()])
+        # For each row.
+        slowness = -self._task_gaps / self._least_gaps
+        self.greatest_slowness: list[float] = np.fmax.reduce(slowness, axis=1, initial=0).tolist()
+
+    def _mask(self, devices: Sequence[DeviceRecord], marked: Iterable[Collection[int]]) -> Mask:
+        """`marked` gives places among each device's own figures."""
+        mask = np.zeros((len(devices), len(self._columns) + 1), bool, "F")  # The last is for the unwatched.
+        for row, places in enumerate(marked):
+            if places:
+                headings = devices[row].figures.layout.headings
+                mask[row, [self._columns.get(headings[place][0], -1) for place in places]] = True
+        return mask[:, :-1]
 
     def ratio(self, device: DeviceRecord, task: Task) -> TwinRatio | None:
         place = self.rows[device.key], self.tasks.get(task, -1)
@@ -62,12 +70,6 @@ class TwinTable:
         """The gap as a multiple of the least that counts as slow. It is negative for a faster device."""
         column = self.tasks[task]
         return float(-self._task_gaps.item(self.rows[device.key], column) / self._least_gaps.item(column))
-
-    @cached_property
-    def greatest_slowness(self) -> list[float]:
-        """For each row."""
-        greatest: list[float] = np.fmax.reduce(-self._task_gaps / self._least_gaps, 1, initial=0).tolist()
-        return greatest
 
     def twins_rate(self, device: DeviceRecord, series: Series) -> float | None:
         """Their median."""
@@ -92,6 +94,30 @@ def twin_table(lab: Lab, slug: str) -> TwinTable:
             _tables[card] = TwinTable(card.devices, in_service)
         known[slug] = _tables[card]
     return known[slug]
+
+
+def _log_rates(devices: Sequence[DeviceRecord]) -> tuple[tuple[Series, ...], Floats]:
+    """A column for each series. Twins that have run the same cases are copied in together."""
+    alike = defaultdict(list)
+    for row, device in enumerate(devices):
+        alike[device.figures.layout].append(row)
+    layouts = [(tuple(devices[rows[0]].figures), rows) for rows in alike.values()]
+    series = watched_series([layout for layout, rows in layouts for _ in rows])
+    column = {one: place for place, one in enumerate(series)}
+    table = np.full((len(devices), len(series) + 1), np.nan, order="F")  # The last is for the unwatched.
+    for layout, rows in layouts:
+        rates = np.array([devices[row].figures.numbers["rate"] for row in rows])
+        table[np.ix_(rows, [column.get(one, -1) for one in layout])] = np.log(rates)
+    return series, table[:, :-1]
+
+
+def _means(table: Floats, kept: Mask, groups: Collection[list[int]]) -> Floats:
+    """For each row, the mean of what is kept in each group of columns."""
+    means, values = np.full((len(table), len(groups)), np.nan), np.where(kept, table, 0)
+    for place, group in enumerate(groups):
+        counts = kept[:, group].sum(axis=1)
+        np.divide(values[:, group].sum(axis=1), counts, out=means[:, place], where=counts > 0)
+    return means
 
 
 def _gaps(log_rates: Floats, counted: Mask) -> tuple[Floats, Floats]:

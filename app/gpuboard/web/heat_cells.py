@@ -2,14 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from html import escape
 
 from markupsafe import Markup
 
 from gpuagent.report import format_si
 from gpuboard import text
+from gpuboard.lab import MachineRecord
 from gpuboard.tasks import Task
-from gpuboard.views.standing import DeviceRow, DeviceStanding
+from gpuboard.views.standing import DeviceRow, DeviceStanding, Trouble
 from gpuboard.web import links
 
 # A shade begins at each of these multiples of the least gap that counts as slow.
@@ -49,6 +51,13 @@ def beside_row(machine_id: str, rows: Sequence[DeviceRow], task: Task, current: 
         link = f'{_attributes(one)} href="{_address(machine_id, row, task)}#history"{marked}'
         cells.append(f"<td><a {link}><b>{_rate(one)}</b> {one.fault or _gap(one)}</a></td>")
     return Markup("".join(cells))
+
+
+@lru_cache(maxsize=2048)
+def square(machine: MachineRecord, trouble: Trouble | None, is_quiet: bool) -> Markup:
+    mark = f' class="t{trouble.value}"' if trouble else ' class="quiet"' if is_quiet else ""
+    address, name = escape(links.machine_url(machine.id)), escape(machine.name)
+    return Markup(f'<a href="{address}" tabindex="-1" data-tip="{name}"{mark}></a>')
 
 
 def _address(machine_id: str, row: DeviceRow, task: Task) -> str:

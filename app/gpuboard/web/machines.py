@@ -10,6 +10,7 @@ from pydantic import Field
 from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, admin, reader
 from gpuboard.store.admin import retire_device
 from gpuboard.store.runs import runs_by_date
+from gpuboard.views.concerns import gather_concerns
 from gpuboard.views.fleet import DEVICES_A_PAGE, FleetQuery, FleetSearch
 from gpuboard.views.inventory import PlacementView
 from gpuboard.views.machine import SIDE_BY_SIDE, MachineQuery, view_machine
@@ -17,6 +18,7 @@ from gpuboard.views.query import PageNumber, page_of
 from gpuboard.views.repair_record import repair_record
 from gpuboard.views.standing import shown_tasks
 from gpuboard.web import links
+from gpuboard.web.heat_cells import square
 from gpuboard.web.history_chart import history_chart
 from gpuboard.web.rendering import render
 from gpuboard.web.verification import panel_of
@@ -38,10 +40,10 @@ class MachinePageQuery(MachineQuery):
 
 @router.get("/machines")
 def fleet_page(
-    request: Request, lab: CurrentLab, watcher: CurrentWatcher, query: Annotated[FleetPageQuery, Query()]
+    request: Request, lab: CurrentLab, store: CurrentStore, watcher: CurrentWatcher, query: Annotated[FleetPageQuery, Query()]
 ) -> Response:
     now, findings = datetime.now(UTC), watcher.open_findings(lab) or []
-    found = FleetSearch(lab, query.q, findings)
+    found = FleetSearch(lab, query.q, gather_concerns(store, findings))
     fleet, quiet = found.overview(query.page, now), found.quiet(now)
     listed = list(dict.fromkeys([*quiet, *found.machines, *found.retired]))
     squares, quiet_ids = found.machines, {machine.id for machine in quiet}
@@ -55,8 +57,7 @@ def fleet_page(
         tasks=shown_tasks(fleet.devices),
         has_rates=any(one.twins == 1 for row in fleet.devices for one in row.standings),
         devices_a_page=DEVICES_A_PAGE,
-        squares=squares[:_MOST_SQUARES],
-        worst=found.worst_by_machine,
+        squares=[square(one, found.worst_by_machine.get(one.id), one.id in quiet_ids) for one in squares[:_MOST_SQUARES]],
         quiet=quiet_ids,
         rows=[(one, found.machine_row(one)) for one in page_of(listed, query.machines_page, _ROWS_A_PAGE)],
         listed=len(listed),
@@ -76,7 +77,7 @@ def machine_page(
 ) -> Response:
     machine = lab.machine(machine_id)
     findings = watcher.open_findings(lab, machine.id)
-    view = view_machine(lab, machine, query, store, findings or ())
+    view = view_machine(lab, machine, query, store, gather_concerns(store, findings))
     json_url = links.json_url(request, links.machine_url(machine.id, "/fleet"), MachineQuery.model_fields)
     placements = sorted(view.placements, key=_held_order)
     verification_url = links.machine_url(machine.id, "/api/v1/verification")
