@@ -28,6 +28,7 @@ def _widen_runs() -> None:
         sa.Column("pci_address", sa.Text()),
         sa.Column("labels", sa.JSON(), nullable=False, server_default="{}"),
         sa.Column("verification", sa.Uuid()),
+        sa.Column("unfit", sa.Boolean()),
         sa.Column("load_rates", sa.JSON()),
         sa.Column("symptoms", sa.JSON()),
     ):
@@ -37,7 +38,7 @@ def _widen_runs() -> None:
         "UPDATE runs SET retracted_with_token = TRUE WHERE retracted_at IN "
         "(SELECT retracted_at FROM runs GROUP BY retracted_at HAVING count(*) > 1)"
     )
-    for name, owner in (("verification", "machine"), ("load_rates", "device")):
+    for name, owner in (("verification", "machine"), ("unfit", "device"), ("load_rates", "device")):
         is_set = sa.text(f"{name} IS NOT NULL")
         op.create_index(
             f"ix_runs_{name}", "runs", [owner, "started_at"], sqlite_where=is_set, postgresql_where=is_set

@@ -1,9 +1,14 @@
 import csv
+from dataclasses import replace
+from typing import get_args
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from gpuboard.figures import FigureTable
+from gpuboard.http.auth import CurrentLab
+from gpuboard.lab import CardRecord, Placement
 from tests.dashboard.labs import OLD_CARDS, three_cards
 from tests.support.runs import make_result, make_run, store_runs
 from tests.support.server import Server
@@ -256,3 +261,88 @@ def test_a_bars_name_and_value_never_collide_and_grow_on_a_projector(lab, open_p
         assert name["right"] < value["left"]
         heights[width] = value["height"]
     assert heights[3840] > 2 * heights[360]
+
+
+def test_a_history_marks_results_without_a_rate_and_an_fft_point_opens_that_fft(lab, open_page):
+    outcomes = [{"rate": 2e10}, *({"status": status} for status in ("skipped", "failed", "wrong"))]
+    facts = {"name": "Quadro X1", "machine": "marked", "pci_address": "0000:3b:00.0"}
+    runs = [make_run(**facts, results=[make_result(), make_result("fft", **each)]) for each in outcomes]
+    lab.post(*runs)
+    page = open_page(lab, "/machines?q=marked")
+    follow(page, page.locator(".heat").get_by_role("link", name="wrong"))
+    history = chart(page, "FFT in fp32")
+    expect(history.locator(".legendtext")).to_have_text(["Results", "Skipped", "Failed", "Wrong"])
+    symbols = history.locator(".plot").evaluate("plot => plot.data.map(trace => trace.marker.symbol)")
+    assert len(set(symbols)) == 4
+    rows = saved(page, history, "CSV")
+    assert [(row["verdict"], bool(row["rate"])) for row in rows] == [
+        (verdict, verdict == "clean") for verdict in ("clean", "skipped", "failed", "wrong")
+    ]
+    columns = ("machine", "card", "workload", "precision", "size", "origin")
+    case = ["marked", "Quadro X1 (5 SMs) (3b:00.0)", "fft", "fp32", "2048", "measured"]
+    assert [rows[0][name] for name in (*columns, "unit")] == [*case, "FLOP/s"]
+
+    with page.expect_navigation():
+        history.locator(".point").first.click(force=True)
+    drawn(page)
+    samples, seconds = chart(page, "Raw samples"), runs[0]["results"][1]["seconds"]
+    assert plotted(samples, "y", "Sample") == seconds
+    row = saved(page, samples, "CSV")[0]
+    assert ([row[name] for name in columns], float(row["seconds a call"])) == (case, seconds[0])
+
+
+def test_after_back_a_machines_menus_and_the_search_show_what_the_page_uses(lab, open_page):
+    page = open_page(lab, "/machines")
+    page.get_by_role("searchbox").fill("lab-2")
+    follow(page, page.get_by_role("button", name="Search"))
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    page.goto(f"{lab.url}/machines/lab-2")
+    with page.expect_navigation():
+        page.get_by_role("combobox", name="Size").select_option("256")
+    expect(chart(page, "N = 256")).to_be_visible()
+    page.go_back()
+    expect(chart(page, "N = 2048")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Size")).to_have_value("2048")
+
+
+def test_an_admin_retires_and_restores_a_card(lab, open_page):
+    page = open_page(lab, "/sign-in?next=/machines/lab-1")
+    page.get_by_label("Token").fill(lab.token("admin"))
+    follow(page, page.get_by_role("button", name="Sign in"))
+    for button, state in (("Retire", "retired"), ("Restore", "in place")):
+        page.get_by_role("button", name=button).click()
+        expect(page.locator("#held .tag")).to_have_text(state)
+    page.context.clear_cookies()
+
+
+def test_a_sick_card_leads_among_5000_on_a_small_page(lab, open_page, service):
+    service.post(make_run())
+    one = service.store.lab()
+    [device], [machine] = one.devices_of("id-lab-07"), one.machines.values()
+    slow = FigureTable({series: each._replace(rate=8e11) for series, each in device.figures.items()})
+    machines = {f"id-{n}": replace(machine, id=f"id-{n}", name=f"node-{n}") for n in range(625)}
+    # Storing so many runs would take longer than all of these tests.
+    devices = {
+        key: replace(
+            device,
+            key=key,
+            placements=(Placement(f"id-{key // 8}", None, device.first_run_at, device.last_run_at),),
+            figures=slow if key == 4321 else device.figures,
+        )
+        for key in range(5000)
+    }
+    cards = {device.card.slug: CardRecord(device.card, tuple(devices.values()))}
+    large = replace(one, devices=devices, cards=cards, machines=machines)
+    service.app.dependency_overrides[get_args(CurrentLab)[1].dependency] = lambda: large
+    html = service.client.get("/machines").content
+    assert len(html) < 200_000
+
+    page = open_page(lab, "/machines")
+    page.route("**/machines", lambda route: route.fulfill(body=html, content_type="text/html"))
+    page.reload()
+    expect(page.locator(".answer")).to_contain_text("5,000 GPUs")
+    expect(page.locator(".wall a")).to_have_count(625)
+    expect(page.locator(".wall a[class]")).to_have_attribute("data-tip", "node-540")
+    sick = page.locator(".heat").get_by_role("link", name="−20%")
+    expect(sick).to_be_in_viewport()

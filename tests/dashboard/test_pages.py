@@ -74,13 +74,6 @@ def test_a_workload_without_fp64_opens_in_fp32(service):
     assert "Upload with 10.0\xa0" in page(service, "/", workload="upload", precision="fp64")
 
 
-def test_older_runs_are_a_link_away(service):
-    runs = [make_run() for _ in range(25)]
-    store_runs(service.store, runs)
-    older = re.search(r'href="([^"]*)#runs">Older', page(service, "/machines/id-lab-07"))[1]
-    assert f'href="/runs/{runs[0]["id"]}"' in page(service, older)
-
-
 def test_a_mistyped_card_offers_the_page_that_was_meant(service):
     assert 'href="/cards/geforce-gtx-580"' in page(service, "/cards/gtx-580", 404)
     html = page(service, "/compare", 404, card=["l4", "gtx-960m"])

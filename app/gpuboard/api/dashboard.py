@@ -60,7 +60,9 @@ def search(lab: CurrentLab, q: Search = "", cards_only: bool = False) -> Suggest
 
 
 @router.get("/fleet")
-def get_fleet(lab: CurrentLab, store: CurrentStore, watcher: CurrentWatcher, query: Annotated[FleetQuery, Query()]) -> Fleet:
+def get_fleet(
+    lab: CurrentLab, store: CurrentStore, watcher: CurrentWatcher, query: Annotated[FleetQuery, Query()]
+) -> Fleet:
     """The machines with their cards and last contact, and each device against its twins, the worst first."""
     return view_fleet(lab, query, datetime.now(UTC), gather_concerns(store, watcher.open_findings(lab)))
 
@@ -75,4 +77,6 @@ def get_fleet_machine(
 ) -> MachineDetail:
     """One machine, by id or name: a device against its twins, and its history with software changes."""
     record = lab.machine(machine)
-    return view_machine(lab, record, query, store, gather_concerns(store, watcher.open_findings(lab, record.id)))
+    return view_machine(
+        lab, record, query, store, gather_concerns(store, watcher.open_findings(lab, record.id))
+    )

@@ -126,6 +126,7 @@ runs = Table(
     Column("statuses", JSON, nullable=False),
     Column("digest", LargeBinary, nullable=False),
     Column("verification", Uuid),  # Shared by the runs of one `gpuagent verify`.
+    Column("unfit", Boolean),  # True where the device failed that verification, and otherwise null.
     Column("load_rates", JSON(none_as_null=True)),  # Of a verification that can set a baseline.
     Column("symptoms", JSON(none_as_null=True)),  # Null without health readings.
     Index(None, "device", "started_at"),
@@ -133,6 +134,7 @@ runs = Table(
     Index(None, "started_at"),
     Index("ix_runs_wrong", "device", sqlite_where=text("wrong > 0"), postgresql_where=text("wrong > 0")),
     _where_set("verification", "machine", "started_at"),
+    _where_set("unfit", "device", "started_at"),
     _where_set("load_rates", "device", "started_at"),
 )
 

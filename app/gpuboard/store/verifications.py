@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, exists, select
 
 from gpuagent import report
 from gpuagent.baselines import pooled, sets_a_baseline
@@ -32,6 +32,14 @@ _SLOTS = (
     .order_by(runs.c.pci_address, runs.c.seq)
     .limit(MOST_SLOTS)
 )
+_later = runs.alias()
+_VERIFIED_AGAIN = exists().where(
+    _later.c.device == runs.c.device,
+    _later.c.started_at > runs.c.started_at,
+    _later.c.verification.is_not(None),
+    _later.c.retracted_at.is_(None),
+)
+_UNFIT = select(runs.c.device).where(runs.c.unfit.is_not(None), _STANDING, ~_VERIFIED_AGAIN)
 _HEALTH = (
     select(*runs.c["seq", "id", "started_at", "symptoms"])
     .where(runs.c.device == bindparam("device"), runs.c.symptoms.is_not(None), _STANDING)
@@ -58,6 +66,7 @@ def columns(run: report.Run) -> dict[str, Any]:
     rates = pooled([verification.loads]) if verification and sets_a_baseline(verification.faults) else []
     return {
         "verification": verification and verification.id,
+        "unfit": True if verification and verification.verdict == "fail" else None,
         "load_rates": [rate.model_dump() for rate in rates] or None,
         "symptoms": run.health and list(symptoms(run.health, run.device)),
     }
@@ -67,6 +76,12 @@ def latest_slots(store: Store, machine_id: str) -> list[StoredSlot]:
     """The runs of the machine's latest verification."""
     with store.database.read() as db:
         return [StoredSlot(*row) for row in db.execute(_SLOTS, {"machine": machine_id})]
+
+
+def unfit_devices(store: Store) -> set[int]:
+    """Those that failed their latest verification."""
+    with store.database.read() as db:
+        return set(db.scalars(_UNFIT))
 
 
 def load_rates(store: Store, devices: Collection[int]) -> list[list[report.LoadRate]]:

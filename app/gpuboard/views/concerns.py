@@ -27,5 +27,7 @@ def gather_concerns(store: Store, findings: Iterable[Finding] | None) -> Concern
     for finding in sorted(findings or (), key=lambda finding: not finding.kind.is_grave):
         kind = finding.kind
         for device in finding.devices:
-            concerns[device.key].append(Concern(kind.title, f"has an open finding ({kind.title})", kind.is_grave))
+            concerns[device.key].append(
+                Concern(kind.title, f"has an open finding ({kind.title})", kind.is_grave)
+            )
     return dict(concerns)

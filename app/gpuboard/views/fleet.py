@@ -11,7 +11,6 @@ from pydantic import Field
 
 from gpuagent.report import MAX_NAME_LENGTH
 from gpuboard import text
-from gpuboard.findings.finding import Finding
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord
 from gpuboard.placements import installed
 from gpuboard.views.concerns import Concerns

@@ -1,6 +1,6 @@
 """One machine: how each of its devices stands, and the history of one case."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from pydantic import Field
@@ -9,7 +9,6 @@ from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
 from gpuagent.report import MAX_SIZE
 from gpuboard import text
 from gpuboard.errors import Problem, unknown
-from gpuboard.findings.finding import Finding
 from gpuboard.lab import DeviceRecord, Lab, MachineRecord, Series
 from gpuboard.placements import installed
 from gpuboard.store import Store
@@ -20,8 +19,6 @@ from gpuboard.views.query import ViewQuery, check_names, page_of
 from gpuboard.views.standing import (
     DeviceRow,
     DeviceStanding,
-    Severity,
-    Trouble,
     device_row,
     device_title,
     series_by_task,

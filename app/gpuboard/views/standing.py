@@ -12,7 +12,6 @@ from uuid import UUID
 from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
 from gpuboard import text
 from gpuboard.figures import Verdict, still_measured
-from gpuboard.findings.finding import Finding
 from gpuboard.lab import DeviceRecord, Gap, Lab, Series
 from gpuboard.tasks import Task, in_order
 from gpuboard.views.concerns import Concern

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,11 +10,11 @@ import numpy as np
 from gpuboard.figures import FigureTable, columns, still_measured
 from gpuboard.figures.columns import Floats, Mask
 from gpuboard.findings.case_groups import LARGEST_SIZES, group_cases, least_effect
-from gpuboard.findings.rate_history import stack, watched_series
+from gpuboard.findings.rate_history import watched_series
 from gpuboard.findings.slow_devices import LEAST_GAP
 from gpuboard.findings.twins import TwinRatio, gaps_to_twins
 from gpuboard.lab import CardRecord, DeviceRecord, Lab, Series
-from gpuboard.tasks import Task, in_order
+from gpuboard.tasks import Task
 
 
 class TwinTable:
@@ -46,7 +45,9 @@ class TwinTable:
             members[Task.of(one)].append(column)
         self.tasks = {task: column for column, task in enumerate(members)}
         self._task_gaps, self._task_twins = (_means(table, kept, members.values()) for table in (gaps, twins))
-        self._least_gaps = np.array([max(LEAST_GAP, least_effect([series[own[0]]])) for own in members.values()])
+        self._least_gaps = np.array(
+            [max(LEAST_GAP, least_effect([series[own[0]]])) for own in members.values()]
+        )
         # For each row.
         slowness = -self._task_gaps / self._least_gaps
         self.greatest_slowness: list[float] = np.fmax.reduce(slowness, axis=1, initial=0).tolist()

@@ -40,7 +40,11 @@ class MachinePageQuery(MachineQuery):
 
 @router.get("/machines")
 def fleet_page(
-    request: Request, lab: CurrentLab, store: CurrentStore, watcher: CurrentWatcher, query: Annotated[FleetPageQuery, Query()]
+    request: Request,
+    lab: CurrentLab,
+    store: CurrentStore,
+    watcher: CurrentWatcher,
+    query: Annotated[FleetPageQuery, Query()],
 ) -> Response:
     now, findings = datetime.now(UTC), watcher.open_findings(lab) or []
     found = FleetSearch(lab, query.q, gather_concerns(store, findings))
@@ -57,7 +61,10 @@ def fleet_page(
         tasks=shown_tasks(fleet.devices),
         has_rates=any(one.twins == 1 for row in fleet.devices for one in row.standings),
         devices_a_page=DEVICES_A_PAGE,
-        squares=[square(one, found.worst_by_machine.get(one.id), one.id in quiet_ids) for one in squares[:_MOST_SQUARES]],
+        squares=[
+            square(one, found.worst_by_machine.get(one.id), one.id in quiet_ids)
+            for one in squares[:_MOST_SQUARES]
+        ],
         quiet=quiet_ids,
         rows=[(one, found.machine_row(one)) for one in page_of(listed, query.machines_page, _ROWS_A_PAGE)],
         listed=len(listed),
