@@ -47,7 +47,8 @@ def routes(client):
     busy = [
         client.json(f"/api/v1/machines/{machine_id(n)}")["devices"][0]["key"] for n in range(BUSY_MACHINES)
     ]
-    findings = [finding["id"] for finding in client.json("/api/v1/findings")["items"]]
+    # Other kinds may clear as runs arrive.
+    findings = [finding["id"] for finding in client.json("/api/v1/findings?kind=slow_twin")["items"]]
 
     def card():
         return pick.choice([slugs[0], pick.choice(slugs)])
