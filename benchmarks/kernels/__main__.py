@@ -186,8 +186,8 @@ def main() -> None:
     }
     every_table = [
         *((title, headings, rows) for title, rows in tables.items()),
-        ("fma against clpeak", ("Precision", "Backend", *RATES), comparison.versus_clpeak()),
         ("Tensor-core GEMM against PyTorch", ("Precision", "N", *RATES), comparison.versus_pytorch()),
+        ("fma against clpeak", ("Precision", "Backend", *RATES), comparison.versus_clpeak()),
         (
             "cuBLAS and cuFFT against nvbench",
             ("Workload", "Precision", "N", "Rate", "gpuagent", "nvbench", "Difference", "nvbench's clock"),

@@ -28,7 +28,7 @@ def show_verdicts(runs: Sequence[Run], console: Console) -> None:
         console.print(_table(group), soft_wrap=False)
         for line in _notes(group):
             console.print(line)
-    node = slots[0][1]
+    _, node = slots[0]
     for device, verification in slots:
         _show_faults(device.title, verification.faults, console)
     _show_faults("This node", node.node_faults, console)
