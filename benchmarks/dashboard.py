@@ -1,47 +1,95 @@
-"""Time from following a link to drawn charts, in Chromium with plotly.js cached, on a synthetic lab.
+"""Time the pages of a synthetic lab of 5,000 devices, on the server and in Chromium.
 
-python -m benchmarks.dashboard
+    python -m benchmarks.dashboard
+
+The server answers each page while five runs a second arrive. Its CPU time a page includes storing them.
+The browser's time is from following a link to drawn charts, with plotly.js cached.
 """
 
 import shutil
 import statistics
+import threading
+import time
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
+import psutil
 from playwright.sync_api import sync_playwright
 
 from gpuboard.web.links import compare_url
-from tests.dashboard.labs import OLD_CARDS, many_cards, three_cards
+from tests.dashboard.labs import COMMONEST, OLD_CARDS, large_lab, three_cards
 from tests.support.runs import store_runs
 from tests.support.server import Server
 
-VISITS = 7
+REQUESTS, VISITS, ARRIVALS_A_SECOND = 60, 5, 5
 PAGES = {
-    "Ranking": "/",
+    "Cards": "/",
     "Compare, 3 cards": compare_url(OLD_CARDS),
-    "Compare, 8 cards": compare_url([*OLD_CARDS, "l4", "l40s", "tesla-t4", "titan-v", "h100-sxm5-80-gb"]),
-    "Card": "/cards/geforce-gtx-960m",
-    "Machines": "/machines",
-    "Machine": "/machines/id-lab-2",
+    "Compare, 8 cards": compare_url([*OLD_CARDS, "l4", "l40s", "tesla-t4", "titan-v", COMMONEST]),
+    "Card, 2,000 devices": f"/cards/{COMMONEST}",
+    "Machine": "/machines/id-node-000",
 }
+COLUMNS = ("Page", "HTML, kB", "Median, ms", "p95, ms", "CPU, ms", "Charts in view, ms", "All charts, ms")
 RECORD_TIMES = """new MutationObserver((changes) => {
     for (const { target } of changes) target.drawnAt = performance.now();
 }).observe(document, { subtree: true, attributeFilter: ["data-drawn"] })"""
 READ_TIMES = """() => {
     const charts = [...document.querySelectorAll(".chart")];
     const inView = charts.filter((chart) => chart.getBoundingClientRect().top < innerHeight);
-    const last = (some) => Math.max(...some.map((chart) => chart.drawnAt));
+    const last = (some) => Math.max(0, ...some.map((chart) => chart.drawnAt));
     return last(charts) && [last(inView), last(charts)];
 }"""
 
 
-def visit(page, address):
-    page.goto(address)
-    return page.wait_for_function(READ_TIMES, polling=200).json_value()
+@contextmanager
+def arriving(server):
+    runs, done = large_lab(), threading.Event()
+
+    def post():
+        while not done.wait(1 / ARRIVALS_A_SECOND):
+            server.post(next(runs))
+
+    thread = threading.Thread(target=post)
+    thread.start()
+    try:
+        yield
+        assert thread.is_alive(), "runs stopped arriving"
+    finally:
+        done.set()
+        thread.join()
+
+
+def cpu_seconds(server):
+    process = psutil.Process(server.process.pid)
+    times = [each.cpu_times() for each in (process, *process.children(recursive=True))]
+    return sum(each.user + each.system for each in times)
+
+
+def served(server, path):
+    size, seconds = len(server.client.get(path).raise_for_status().content), []
+    with arriving(server):
+        before = cpu_seconds(server)
+        for _ in range(REQUESTS):
+            start = time.perf_counter()
+            server.client.get(path).raise_for_status()
+            seconds.append(time.perf_counter() - start)
+        cpu = (cpu_seconds(server) - before) / REQUESTS
+    p95 = statistics.quantiles(seconds, n=20)[-1]
+    return size / 1e3, statistics.median(seconds) * 1e3, p95 * 1e3, cpu * 1e3
+
+
+def drawn(page, address):
+    times = []
+    for _ in range(1 + VISITS):
+        page.goto(address)
+        times.append(page.wait_for_function(READ_TIMES, polling=200).json_value())
+    return [statistics.median(each) for each in zip(*times[1:], strict=True)]
 
 
 def main():
     with TemporaryDirectory() as folder, Server(folder) as server, sync_playwright() as playwright:
-        store_runs(server.store, [*three_cards(), *many_cards(sizes=(256, 1024, 2048))])
+        store_runs(server.store, [*three_cards(), *large_lab()])
+        server.get("/findings")  # Waits until the server has read what is stored.
         browser = playwright.chromium.launch_persistent_context(
             f"{folder}/profile",
             executable_path=shutil.which("chromium"),
@@ -49,11 +97,10 @@ def main():
         )
         page = browser.new_page()
         page.add_init_script(RECORD_TIMES)
-        print("| Page | Charts in view, ms | All charts, ms |\n|---|---|---|")
+        print(f"| {' | '.join(COLUMNS)} |\n|{'---|' * len(COLUMNS)}")
         for name, path in PAGES.items():
-            visit(page, server.url + path)
-            times = zip(*(visit(page, server.url + path) for _ in range(VISITS)), strict=True)
-            print(f"| {name} | {' | '.join(f'{statistics.median(each):.0f}' for each in times)} |")
+            figures = (*served(server, path), *drawn(page, server.url + path))
+            print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)
         browser.close()
 
 

@@ -1,16 +1,23 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+_LEAN = ["--disable-gpu", "--disable-software-rasterizer", "--renderer-process-limit=1"]
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(tmp_path_factory):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "The browser tests need chromium on PATH; scripts/install-test-tools.sh installs it."
     with sync_playwright() as playwright:
-        # One context for all tests, so that plotly.js is compiled once.
-        yield playwright.chromium.launch(executable_path=chromium).new_context()
+        # Only a profile on disk keeps compiled scripts, and without them every page compiles plotly.js.
+        profile = tmp_path_factory.mktemp("profile")
+        with playwright.chromium.launch_persistent_context(
+            profile, executable_path=chromium, args=_LEAN
+        ) as context:
+            yield context
 
 
 @pytest.fixture

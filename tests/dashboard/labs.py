@@ -1,13 +1,17 @@
 """Synthetic labs. The rates are made up from each card's ceiling, and are no card's real figures."""
 
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuboard import catalog
+from gpuboard.lab import CardRecord
 from tests.support.runs import make_result, make_run
 
 OLD_CARDS = ("geforce-gt-720", "geforce-gtx-580", "geforce-gtx-960m")
+COMMONEST = "h100-sxm5-80-gb"
 CPU = "Synthetic CPU"
 
 
@@ -74,10 +78,32 @@ def three_cards():
     ]
 
 
-def many_cards(count=60, sizes=(2048,)):
+def large_lab():
+    """500 machines of 10 devices: 200 with one card, and the others with 60 more."""
     chance = random.Random(6)
-    slugs = [slug for slug, card in catalog.listed_cards().items() if slug == card.model][-count:]
-    return [
-        gpu_run(slug, f"node-{number:02}", sizes, chance.uniform(0.9, 1.2))
-        for number, slug in enumerate(slugs)
-    ]
+    usual = [card for card in catalog.listed_cards().values() if card.slug == card.model]
+    cards = [card for card in usual if card.specs.compute_capability and card.specs.bandwidth_gb_s][-120::2]
+    for number, slot in product(range(500), range(10)):
+        card = catalog.listed_cards()[COMMONEST] if number < 200 else cards[number % len(cards)]
+        results = gpu_results(card, (1024, 4096), chance.gauss(1, 0.015))
+        yield make_run(
+            card.name,
+            card.sm_count,
+            f"node-{number:03}",
+            device=f"gpu-{number}-{slot}",
+            pci_address=f"0000:{slot:02}:00.0",
+            results=list(results),
+        )
+
+
+def multiplied(lab, count):
+    """With copies of its devices, half of them of the first, since storing so many runs takes long."""
+    own = [device for device in lab.devices.values() if device.origin == "measured"]
+    devices = {key: replace(own[key % 2 and key // 2 % len(own)], key=key) for key in range(count)}
+    cards = {
+        card.slug: CardRecord(
+            card, tuple(device for device in devices.values() if device.card.slug == card.slug)
+        )
+        for card in {device.card for device in own}
+    }
+    return replace(lab, devices=devices, cards=dict(sorted(cards.items())))

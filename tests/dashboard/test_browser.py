@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from itertools import islice
 from typing import get_args
 from urllib.parse import parse_qs, urlsplit
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 from gpuboard.figures import FigureTable
 from gpuboard.http.auth import CurrentLab
 from gpuboard.lab import CardRecord, Placement
-from tests.dashboard.labs import OLD_CARDS, three_cards
+from tests.dashboard.labs import COMMONEST, CPU, OLD_CARDS, gpu_run, large_lab, multiplied, three_cards
 from tests.support.runs import make_result, make_run, store_runs
 from tests.support.server import Server
 
@@ -20,7 +21,11 @@ HOSTILE = '=1+1 <a href="/x">"</script>'
 def lab(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("lab")) as server:
         hostile = make_run(HOSTILE, 3, HOSTILE, driver=HOSTILE, results=[make_result(implementation=HOSTILE)])
-        store_runs(server.store, [*three_cards(), hostile])
+        wrong = make_run("Tesla T4", 40, results=[make_result(status="wrong")])
+        odd_size = [make_result(size=4000, backend="cpu", rate=3e10)]
+        cpu = make_run(CPU, 4, "lab-2", kind="cpu", driver=None, results=odd_size)
+        modern = gpu_run(COMMONEST, "lab-5", sizes=(256, 1024, 4096))
+        store_runs(server.store, [*three_cards(), hostile, wrong, cpu, modern])
         yield server
 
 
@@ -141,33 +146,50 @@ def test_cards_are_chosen_by_keyboard_by_name_by_machine_and_as_cpu(lab, open_pa
     assert query(page)["card"] == ["geforce-gtx-580", "geforce-gt-720", "synthetic-4-cores"]
 
 
-def test_the_sentence_and_tiles_read_out_the_table(server, open_page):
-    page = open_page(server, "/compare?card=geforce-gtx-titan&card=tesla-k40c")
-    ratio = page.locator("#speedups .ratio").first.inner_text()
-    expect(page.locator(".answer")).to_contain_text(f"Tesla K40c runs GEMM in fp32 at {ratio}")
-    expect(page.locator(".tile b").first).to_have_text(ratio)
+def test_the_sentence_and_tiles_read_out_the_table(lab, open_page):
+    page = open_page(lab, "/compare?card=geforce-gtx-titan&card=tesla-k40c")
+    expect(page.locator("#speedups .ratio").first).to_have_text("0.901×")
+    expect(page.locator(".answer")).to_contain_text("Tesla K40c runs GEMM in fp32 at 0.901×")
+    expect(page.locator(".tile b").first).to_have_text("0.901×")
 
-    on_cpu = [make_result(size=size, backend="cpu", rate=1e11) for size in (1024, 2048, 4000)]
-    wrong = make_run("Tesla T4", 40, results=[make_result(status="wrong")])
-    server.post(make_run("A Chip", 4, kind="cpu", results=on_cpu), wrong)
-    page.goto(f"{server.url}/compare?card=a-chip-4-cores&card=h100-sxm5-80-gb")
+
+def test_a_card_meets_the_cpus_best_software_at_the_nearest_sizes_or_at_the_readers(lab, open_page):
+    page = open_page(lab, "/compare?card=synthetic-4-cores&card=h100-sxm5-80-gb")
     expect(page.locator(".answer")).to_contain_text("without transfers, and")
+    expect(page.locator("#speedups tbody td").first).to_contain_text("NumPy")
     expect(page.locator("#cpu")).to_contain_text("the card’s N = 4096, the CPU’s N = 4000")
     page.get_by_label("Your N").fill("1024")
     follow(page, page.locator("#cpu").get_by_role("button", name="Apply"))
     race = chart(page, "time against size")
     [row] = json_behind(page, race)["cases"][0]["against_cpu"]
     assert (row["size"], row["cpu_size"]) == (1024, 1024)
-    assert plotted(race, "y", "A Chip (4 cores), NumPy") == pytest.approx(
-        [2 * n**3 / 1e11 for n in (1024, 2048, 4000)]
+    assert plotted(race, "y", "Synthetic (4 cores), NumPy") == pytest.approx(
+        [2 * n**3 / 3e10 for n in (256, 1024, 2048, 4000)]
     )
     expect(race.locator(".annotation")).to_have_text("crossover")
 
-    page.goto(f"{server.url}/compare?card=geforce-gt-720&card=tesla-t4")
+
+def test_a_card_whose_only_gemm_was_wrong_says_so_and_leads_nowhere(lab, open_page):
+    page = open_page(lab, "/compare?card=geforce-gt-720&card=tesla-t4")
     expect(page.locator("#speedups tbody tr").first).to_contain_text("wrong")
     expect(page.locator(".answer")).not_to_contain_text("GEMM in fp32")
-    page.goto(server.url)
+    page.goto(f"{lab.url}/?q=tesla+t4")
     expect(score(page, "Tesla T4")).to_have_text("wrong")
+    expect(page.locator(".answer")).not_to_contain_text("Tesla T4")
+
+
+def test_no_page_of_cards_passes_500_kb_with_5000_devices(lab, open_page, service):
+    store_runs(service.store, islice(large_lab(), 1990, 2600, 10))
+    large = multiplied(service.store.lab(), 5000)
+    service.app.dependency_overrides[get_args(CurrentLab)[1].dependency] = lambda: large
+    eight = "&".join(f"card={slug}" for slug in list(large.cards)[:8])
+    pages = [service.client.get(path) for path in ("/", f"/compare?{eight}", f"/cards/{COMMONEST}")]
+    assert max(len(each.raise_for_status().content) for each in pages) < 500_000
+
+    page = open_page(lab, "/compare")
+    page.route(f"{lab.url}/", lambda route: route.fulfill(body=pages[0].content, content_type="text/html"))
+    page.goto(lab.url)
+    expect(page.locator(".lab .group")).to_contain_text("more a search away")
 
 
 def test_a_bad_run_id_gets_a_plain_page(lab, browser):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -196,3 +198,42 @@ def test_more_than_eight_cards_are_refused(service):
     slugs = [card["slug"] for card in service.get("/cards")["items"]]
     assert len(service.get("/compare", card=slugs[:8])["cards"]) == 8
     assert service.client.get("/api/v1/compare", params={"card": slugs[:9]}).status_code == 422
+
+
+def test_tensor_cores_get_a_row_each_only_where_two_cards_have_them(empty):
+    def tensor_rows(*cards):
+        return [case.precision for case in compared(empty, *cards).groups.get("Tensor cores", [])]
+
+    assert tensor_rows(GT_720, GTX_580) == []
+    assert tensor_rows(GT_720, "l4") == ["bf16"]
+    assert tensor_rows("tesla-t4", "l4") == ["tf32", "fp16", "bf16", "fp8", "int8"]
+
+
+def test_a_precision_of_the_tensor_cores_is_drawn_only_when_chosen(service):
+    service.post(make_run("L4", 58, results=[make_result(), make_result(precision="fp8", rate=1e14)]))
+    pages = [service.client.get(f"/compare?card=l4&card=l40s{more}").text for more in ("", "&precision=fp8")]
+    assert [re.findall(r"<h3>(GEMM in \w+)</h3>", page) for page in pages] == [
+        ["GEMM in fp32", "GEMM in fp64"],
+        ["GEMM in fp8"],
+    ]
+
+
+def test_each_version_is_set_against_the_last_that_the_card_ran():
+    first, skipped, last = (f"spmv@{digit * 12}" for digit in "f80")
+    runs = [
+        make_run(results=[make_result(first, rate=4e6), make_result(first, "fp64", rate=2e6)]),
+        gtx_580(make_result(skipped, rate=9e6)),
+        make_run(results=[make_result(last, rate=5e6), make_result(last, "fp64", rate=1e6)]),
+    ]
+    cases = compared(lab_of(*runs), GTX_960M, GTX_580).groups["Other workloads"]
+    assert [case.workload for case in cases] == [first, skipped, last, first, last]
+    assert [case.entries[0].change for case in cases] == pytest.approx([None, None, 1.25, None, 0.5])
+
+
+def test_the_fma_peak_gives_the_hardwares_own_fp64_ratio():
+    peaks = [
+        make_result("fma", precision, 2**20, rate=rate)
+        for precision, rate in (("fp32", 96e10), ("fp64", 3e10))
+    ]
+    [penalty] = compared(lab_of(make_run(results=peaks)), GTX_960M, GT_720).fp64_penalty[0].observed
+    assert (penalty.workload, penalty.ratio) == ("fma", pytest.approx(32))

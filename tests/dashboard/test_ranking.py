@@ -163,7 +163,9 @@ def test_the_versions_of_a_workload_stand_side_by_side_oldest_first(service):
     assert [column["workload"] for column in ranking["scorecard"]["columns"]] == [old, new]
     before, after = ranking["scorecard"]["sections"][0]["rows"][0]["scores"]
     assert (before["figure"]["rate"], after["change"]) == pytest.approx((4e6, 1.25))
-    assert service.get(f"/cards/{GTX_960M}", workload="spmv")["workload"] == new
+    assert (before["share"], after["share"]) == pytest.approx((0.8, 1))
+    card = service.get(f"/cards/{GTX_960M}", workload="spmv")
+    assert (card["workload"], card["figures"][-1]["change"]) == (new, pytest.approx(1.25))
     assert service.client.get("/", params={"workload": "spmv"}).text.count('<option value="spmv') == 1
     cases = service.get("/compare", card=[GTX_960M, GTX_580], workload="spmv")["cases"]
     assert [case["workload"] for case in cases][-2:] == [old, new]
@@ -186,6 +188,12 @@ def test_the_roofline_takes_measured_roofs_and_places_the_workloads(service):
         ("fp64", "spec"),
     ]
     assert {p["workload"]: p["intensity"] for p in roofline["points"]} == {"gemm": 512, "fft": 5 * 22 / 16}
+
+
+def test_a_card_that_nobody_timed_has_its_ceilings_on_its_roofline(service):
+    points = service.get("/cards/geforce-rtx-3070")["roofline"]["points"]
+    assert {point["figure"]["origin"] for point in points} == {"spec"}
+    assert {(point["workload"], point["precision"]) for point in points} > {("fft", "fp32"), ("gemm", "bf16")}
 
 
 def test_a_measured_copy_bounds_the_stencil(service):

@@ -9,8 +9,6 @@ from gpuboard.store.tokens import revoke_token
 from tests.support.runs import make_run
 from tests.support.server import Server
 
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
