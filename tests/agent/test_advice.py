@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuagent.devices import advice
+from gpuagent.devices import advice, cupy_choice
 from gpuagent.devices.api_device import ApiListing
 from gpuagent.devices.cupy_choice import WHEELS, choose_wheel
 from gpuagent.devices.discovery import identify
@@ -25,6 +25,18 @@ from tests.agent.support import write_tree
 GTX_580 = nvidia_card(0, "GeForce GTX 580", "2.0", 16)
 GT_720 = nvidia_card(1, "GeForce GT 720", "3.5", 1)
 GTX_960M = nvidia_card(2, "GeForce GTX 960M", "5.0", 5)
+
+
+@pytest.fixture(autouse=True)
+def python_that_every_cupy_has(monkeypatch):
+    monkeypatch.setattr(cupy_choice, "NEWEST_PYTHON_FOR_CUDA11", sys.version_info[:2])
+
+
+def test_a_kepler_card_under_a_later_python_keeps_opencl_and_is_told_which_python(monkeypatch):
+    monkeypatch.setattr(cupy_choice, "NEWEST_PYTHON_FOR_CUDA11", (3, sys.version_info.minor - 1))
+    [gpu] = gpus(nvidia_machine([GT_720], cuda_version=11040, cupy_packages=[]))
+    assert list(gpu.routes) == ["opencl"]
+    assert "Python 3.13" in gpu.missing["cuda"]
 
 
 @pytest.mark.parametrize(
