@@ -208,7 +208,7 @@ def rows_among(
         yield from db.execute(query, {AMONG.key: some}).all()
 
 
-def among(column: ColumnElement[Any], keys: Collection[int | str]) -> ColumnElement[bool]:
+def among(column: ColumnElement[Any], keys: Collection[object]) -> ColumnElement[bool]:
     """Many keys are written into the statement, since only so many can be bound."""
     return column.in_(bindparam(None, list(keys), expanding=True, literal_execute=len(keys) > 50))
 

@@ -104,7 +104,7 @@ def stored_label_sets(store: Store) -> dict[str, dict[str, str]]:
 
 
 def with_ids(run_ids: Collection[UUID]) -> ColumnElement[bool]:
-    return runs.c.id.in_(run_ids)
+    return among(runs.c.id, run_ids)
 
 
 def find_run(store: Store, lab: Lab, run_id: UUID) -> RunRecord | None:
@@ -129,8 +129,8 @@ def list_runs(
         found = [(seq, shipped.summary) for seq, shipped in which.shipped(before)]
     else:
         found = newest_runs(store, lab, which.conditions(), before, limit + 1)
-    following = str(found[limit - 1][0]) if len(found) > limit else None
-    return Page([summary for _, summary in found[:limit]], following)
+    shown = dict(found[:limit])
+    return Page(list(shown.values()), str(min(shown)) if len(found) > limit else None)
 
 
 def runs_by_date(store: Store, lab: Lab, machine_id: str, cursor: str | None, limit: int) -> Page[RunSummary]:
