@@ -41,7 +41,7 @@ def _describe_nvml(index: int) -> list[ApiDevice]:
     shared = {
         "driver": tidy(nvml.ask("SystemGetDriverVersion") or ""),
         "pci_id": pci and f"{pci.pciDeviceId & 0xFFFF:04x}:{pci.pciDeviceId >> 16:04x}",
-        "compute_capability": capability and f"{capability[0]}.{capability[1]}",
+        "compute_capability": capability and ".".join(map(str, capability)),
         "clock_mhz": nvml.get("MaxClockInfo", handle, pynvml.NVML_CLOCK_SM),
         "pcie_max_generation": nvml.get("MaxPcieLinkGeneration", handle),
         # NVML's maximum is cut to the slot's, and would hide a narrow one.

@@ -1,7 +1,6 @@
 """`gpuboard token`"""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,12 +8,7 @@ from gpuboard.cli.common import checked_name, open_store, say, show_table
 from gpuboard.text import counted
 
 app = typer.Typer(help="Create, list and revoke tokens.", no_args_is_help=True)
-
-
-class ScopeChoice(StrEnum):
-    SUBMIT = "submit"
-    READ = "read"
-    ADMIN = "admin"
+ScopeChoice = Literal["submit", "read", "admin"]
 
 
 @app.command()
@@ -27,7 +21,7 @@ def create(
     from gpuboard.store.tokens import create_token
 
     with open_store(create=True) as store:
-        print(create_token(store, name, scope.value, replace=replace))
+        print(create_token(store, name, scope, replace=replace))
 
 
 @app.command("list")
