@@ -131,7 +131,7 @@ def test_a_verify_file_gives_an_acceptance_report():
     file = saved("node.jsonl", *make_verification({}, slow))
     table = report(file)
     assert "node 1: fail" in table
-    assert cells(table, f"0000:{JOINER}01:{JOINER}00.0")[2] == "fail"
+    assert cells(table, "0000:01:00.0")[2] == "fail"
     shown = page(file, "--names")
     assert all(words in shown for words in ("Acceptance report", "1 of 2 devices passed", "SN-77", "node-1"))
     assert "Scorecard" not in shown

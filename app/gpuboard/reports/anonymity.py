@@ -16,7 +16,7 @@ _HIDDEN = "…"
 _SHORTEST_NAME = 3
 # UUIDs and paths, which name users and other hosts.
 _PRIVATE = re.compile(
-    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![\w/])(~?/|[a-z]:\\|\\\\)[^\s'\"`]+", re.IGNORECASE
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![\w/<])(~?/|[a-z]:\\|\\\\)[^\s'\"`]+", re.IGNORECASE
 )
 _FILE = "the file "
 

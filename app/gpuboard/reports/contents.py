@@ -130,7 +130,8 @@ def _cards(evidence: Evidence, slugs: list[str], by_choice: bool, names: bool) -
     # A run file brings its host's CPU along, which has its own section.
     rivals = [slug for slug in slugs if profiles[slug].card.kind == "gpu"]
     rivals = slugs if len(rivals) < 2 or (by_choice and len(slugs) <= MAX_CARDS) else rivals
-    ranked = [row.card for row in ranking.scorecard.sections[0].rows if row.card in rivals]
+    rows = ranking.scorecard.sections[0].rows
+    ranked = [row.card for row in rows if row.card in rivals]
     compared = rivals if len(rivals) <= MAX_CARDS else ranked[:MAX_CARDS]
     # Speed-ups read best over the slowest card, unless the reader has named an order.
     slowest = [row.card for row in ranking.items if row.card in compared and row.group == "timed"][-1:]
@@ -138,9 +139,9 @@ def _cards(evidence: Evidence, slugs: list[str], by_choice: bool, names: bool) -
     workload = _commonest_task([profiles[slug] for slug in compared]).workload
     comparison = compare(lab, ComparisonQuery(card=compared, baseline=baseline, workload=workload), fewest=1)
     own = {
-        profile.card.name: devices
-        for profile in profiles.values()
-        if (devices := [device for device in profile.devices if device.origin != "reference"])
+        row.name: devices
+        for row in rows
+        if (devices := [device for device in profiles[row.card].devices if device.origin != "reference"])
     }
     notes = [note for name, devices in own.items() if (note := _fault_note(name, devices, evidence))]
     if len(compared) < len(rivals):
@@ -181,7 +182,8 @@ def _source(lab: Lab, name: str, devices: list[DeviceRecord], names: bool) -> Ca
         ]
     drivers = [f"driver {device.facts.driver}" for device in devices if device.facts.driver]
     agents = [f"gpuagent {agent}" for device in devices if (agent := device.software.get("gpuagent"))]
-    others = [s.implementation for device in devices if device.origin == "imported" for s in device.figures]
+    imported = (series for device in devices for series in device.figures if series.origin == "imported")
+    others = [series.implementation.partition(",")[0] for series in imported]
     machines = [
         _machine_text(machine.name, machine.labels)
         + (f": {device.id}" if device.origin == "measured" else "")

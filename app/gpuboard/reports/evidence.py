@@ -135,4 +135,9 @@ def names_in(run: report.Run) -> set[str]:
     """All that identifies the run, its machine and its device."""
     machine, serial = run.machine, run.health and run.health.serial
     ids = (run.id, run.verification and run.verification.id, machine.id, run.device.id, serial)
-    return {machine.name, *machine.labels.values(), *map(str, filter(None, ids))}
+    return {
+        machine.name,
+        machine.name.partition(".")[0],
+        *machine.labels.values(),
+        *map(str, filter(None, ids)),
+    }

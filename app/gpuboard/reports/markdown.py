@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from gpuagent.report import Load, format_rate
 from gpuboard import text
 from gpuboard.reports.contents import AcceptedNode, CardsPart, ReportContents
-from gpuboard.views.comparison import CardComparison, ComparedCard, ComparedTask
+from gpuboard.views.comparison import CardComparison, ComparedCard
 from gpuboard.views.scorecard import Score, Scorecard
 from gpuboard.views.shown_rate import Rate
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#]")
 # Forums make mentions, links and emoji of these even when they are escaped. An invisible joiner stops that.
-_AUTOMATIC = re.compile(r"[@#:](?=[^\s])|\.(?=[a-zA-Z])|www(?=\.)", re.IGNORECASE)
+_AUTOMATIC = re.compile(r"[@#](?=\S)|(?<!\w):(?=[\w+-]+:)|:(?=//)|\.(?=[a-zA-Z])|www(?=\.)", re.IGNORECASE)
 # At the start of a paragraph, these would begin a list.
 _LIST_MARK = re.compile(r"^(\d*)([-+.)])")
 
@@ -86,38 +86,32 @@ def _scorecard(scorecard: Scorecard) -> str:
 
 
 def _speedups(comparison: CardComparison) -> str:
-    def row(case: ComparedTask) -> list[str]:
-        [baseline] = (entry for entry in case.entries if entry.card == comparison.baseline)
-        size = text.size_text(case.size) if case.size else ""
-        return [case.task.title, size, *(_entry(entry, baseline, case) for entry in case.entries)]
-
+    cases = [case for group in comparison.groups.values() for case in group]
     # A row of nothing but ceilings is noise beside real figures.
-    timed = [
-        case
-        for case in comparison.cases
-        if any(entry.is_fault or entry.shown is entry.figure is not None for entry in case.entries)
-    ]
-    cases = timed or [case for case in comparison.cases if case.unit]
-    return _table(["Case", "N", *comparison.names.values()], list(map(row, cases)))
+    cases = [case for case in cases if any(entry.figure or entry.is_fault for entry in case.entries)] or cases
+    rows = []
+    for case in cases:
+        baseline = case.entry_of(comparison.baseline).shown
+        cells = (_entry(entry, baseline, case.size) for entry in case.entries)
+        rows.append([case.task.title, text.size_text(case.size) if case.size else "", *cells])
+    return _table(["Case", "N", *comparison.names.values()], rows)
 
 
-def _entry(entry: ComparedCard, baseline: ComparedCard, case: ComparedTask) -> str:
+def _entry(entry: ComparedCard, baseline: Rate | None, size: int | None) -> str:
     if not entry.shown:
         return entry.gap if entry.is_fault and entry.gap else "–"
-    parts = [_rate(entry.shown, case.size)]
+    parts = [_rate(entry.shown, size)]
     if speedup := entry.speedup:
-        ratio = text.times(speedup.ratio)
-        if speedup.basis == "spec":
-            ratio += " by ceilings"
-        elif not baseline.shown or (speedup.rate, speedup.baseline_rate) != (
+        divides_these = baseline and (speedup.rate, speedup.baseline_rate) == (
             entry.shown.rate,
-            baseline.shown.rate,
-        ):
-            ratio += f" at N = {text.size_text(speedup.size)}" if speedup.size else f" by {speedup.compares}"
-        parts += [
-            ratio,
-            *([f"{text.times(speedup.with_transfers)} with transfers"] if speedup.with_transfers else []),
-        ]
+            baseline.rate,
+        )
+        basis = f"at N = {text.size_text(speedup.size)}" if speedup.size else speedup.compares
+        parts.append(text.times(speedup.ratio) + ("" if divides_these else f" ({basis})"))
+        if speedup.with_transfers:
+            parts.append(f"{text.times(speedup.with_transfers)} with transfers")
+    if entry.change:
+        parts.append(f"{text.times(entry.change)} the version before")
     return ", ".join(parts)
 
 

@@ -2,12 +2,13 @@
 
 import base64
 import re
+from collections import defaultdict
 
 from markupsafe import Markup
 
-from gpuagent.definitions import WORKLOADS
+from gpuagent.definitions import TENSOR_PRECISIONS, WORKLOADS
 from gpuboard.reports.contents import ReportContents
-from gpuboard.tasks import DEFAULT_TASK
+from gpuboard.tasks import DEFAULT_TASK, TRAINING_TASK
 from gpuboard.views.comparison import CardComparison, ComparedTask
 from gpuboard.views.versions import family
 from gpuboard.web.assets import asset_paths
@@ -19,12 +20,12 @@ from gpuboard.web.verification import panel_of
 # Users' text is escaped by now, so only a template's own link can match.
 _LINK_TO_A_PAGE = re.compile(r'(<a\b[^<>]*?) href="/[^"]*"')
 _FONT = "inter.woff2"
+_templates = templates.overlay()
+# "Just now" would not stay true.
+_templates.filters = templates.filters | {"ago": templates.filters["moment"]}
 
 
 def as_html(contents: ReportContents) -> str:
-    environment = templates.overlay()
-    # "Just now" would not stay true.
-    environment.filters = templates.filters | {"ago": templates.filters["moment"]}
     context: dict[str, object] = {"contents": contents, "panel_of": panel_of}
     if cards := contents.cards:
         context |= {
@@ -34,9 +35,9 @@ def as_html(contents: ReportContents) -> str:
             "charts": ComparisonCharts(cards.comparison),
             "details": _details(cards.comparison),
         }
-    body = environment.get_template("report/body.html").render(context)
+    body = _templates.get_template("report/body.html").render(context)
     body = _LINK_TO_A_PAGE.sub(r"\1", body).replace("<details>", "<details open>")
-    return environment.get_template("report/frame.html").render(
+    return _templates.get_template("report/frame.html").render(
         contents=contents,
         body=Markup(body),
         style=Markup(_style()),
@@ -46,12 +47,14 @@ def as_html(contents: ReportContents) -> str:
 
 def _details(comparison: CardComparison) -> dict[str, list[ComparedTask]]:
     """The workloads that get charts: the headline ones and users' own, or failing these, what was timed."""
-    timed = list(dict.fromkeys(family(case.workload) for case in comparison.cases if case.curves))
+    cases = defaultdict(list)
+    for case in comparison.cases:
+        # The table has all the tensor cores' precisions, and one stands for them here.
+        if case.precision not in TENSOR_PRECISIONS or case.task == TRAINING_TASK:
+            cases[family(case.workload)].append(case)
+    timed = [name for name in cases if any(case.curves for case in cases[name])]
     chosen = [name for name in timed if name not in WORKLOADS or WORKLOADS[name].is_headline]
-    return {
-        name: [case for case in comparison.cases if family(case.workload) == name]
-        for name in chosen or timed or [DEFAULT_TASK.workload]
-    }
+    return {name: cases[name] for name in chosen or timed or [DEFAULT_TASK.workload]}
 
 
 def _asset(name: str) -> str:
