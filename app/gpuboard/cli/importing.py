@@ -23,7 +23,7 @@ def import_(
         bool, typer.Option("--replace", help="Correct the imported timings that differ from this file's.")
     ] = False,
 ) -> None:
-    """Load a CSV file or workbook of timings, a clpeak log, a run file or an export.
+    """Load a sheet of timings, a clpeak log, a run file or an export.
 
     All of it is stored or nothing is, and nothing is stored twice.
     """
