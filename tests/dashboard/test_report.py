@@ -80,7 +80,7 @@ def test_a_sheet_is_marked_and_a_wrong_answer_is_told():
     run["results"].append(make_result(size=4096, status="wrong"))
     Path("timings.csv").write_text(SHEET.format("", "MATLAB"))
     table = report(saved("a.jsonl", run), "timings.csv")
-    assert cells(table, "GEMM in fp32")[2:] == ["1.00 TFLOP/s, 1.16×", "859 GFLOP/s (imported, MATLAB)"]
+    assert cells(table, "GEMM in fp32")[2:] == ["1.00 TFLOP/s", "859 GFLOP/s (imported, MATLAB), 0.859×"]
     assert "1 result gave a wrong answer" in table
 
 

@@ -133,9 +133,7 @@ def _cards(evidence: Evidence, slugs: list[str], by_choice: bool, names: bool) -
     rows = ranking.scorecard.sections[0].rows
     ranked = [row.card for row in rows if row.card in rivals]
     compared = rivals if len(rivals) <= MAX_CARDS else ranked[:MAX_CARDS]
-    # Speed-ups read best over the slowest card, unless the reader has named an order.
-    slowest = [row.card for row in ranking.items if row.card in compared and row.group == "timed"][-1:]
-    baseline = None if by_choice else next(iter(slowest), None)
+    baseline = None if by_choice else _slowest(ranking, compared)
     workload = _commonest_task([profiles[slug] for slug in compared]).workload
     comparison = compare(lab, ComparisonQuery(card=compared, baseline=baseline, workload=workload), fewest=1)
     own = {
@@ -152,6 +150,13 @@ def _cards(evidence: Evidence, slugs: list[str], by_choice: bool, names: bool) -
     title = " vs ".join(comparison.names.values()) if is_short else f"{len(rivals)} cards compared"
     sources = [_source(lab, name, devices, names) for name, devices in own.items()]
     return CardsPart(title, ranking, comparison, notes, sources)
+
+
+def _slowest(ranking: Ranking, slugs: list[str]) -> str | None:
+    """Speed-ups read best over the slowest card. An imported one has too few cases to be preferred."""
+    timed = [row for row in ranking.items if row.card in slugs and row.group == "timed"]
+    slowest = min(timed, key=lambda row: (row.figure.origin == "imported", row.value), default=None)
+    return slowest.card if slowest else None
 
 
 def _commonest_task(profiles: Collection[Profile]) -> Task:
