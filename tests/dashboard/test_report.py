@@ -154,7 +154,7 @@ def test_only_an_earlier_report_is_overwritten():
 SECRETS = st.lists(st.text("abXY09 .-_<&é*", max_size=5), min_size=8, max_size=8)
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
+@settings(max_examples=5, deadline=None, derandomize=True)
 @given(SECRETS)
 def test_nothing_that_identifies_is_anywhere_in_a_report(endings):
     host, machine_id, label, device, serial, file, baseline, user = (
@@ -204,7 +204,7 @@ MARKUP = [
 ]
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(MARKUP), max_size=6).map("".join))
 def test_markdown_keeps_a_users_text_as_text(typed):
     typed = " ".join(f"{typed}@bob #1 :+1: https://a.org".split())

@@ -20,9 +20,6 @@ from gpuboard.web.verification import panel_of
 # Users' text is escaped by now, so only a template's own link can match.
 _LINK_TO_A_PAGE = re.compile(r'(<a\b[^<>]*?) href="/[^"]*"')
 _FONT = "inter.woff2"
-_templates = templates.overlay()
-# "Just now" would not stay true.
-_templates.filters = templates.filters | {"ago": templates.filters["moment"]}
 
 
 def as_html(contents: ReportContents) -> str:
@@ -35,9 +32,9 @@ def as_html(contents: ReportContents) -> str:
             "charts": ComparisonCharts(cards.comparison),
             "details": _details(cards.comparison),
         }
-    body = _templates.get_template("report/body.html").render(context)
+    body = templates.get_template("report/body.html").render(context)
     body = _LINK_TO_A_PAGE.sub(r"\1", body).replace("<details>", "<details open>")
-    return _templates.get_template("report/frame.html").render(
+    return templates.get_template("report/frame.html").render(
         contents=contents,
         body=Markup(body),
         style=Markup(_style()),
