@@ -138,6 +138,18 @@ def test_the_scorecard_leads_with_the_lab_and_shows_the_rankings_own_figures(lab
     assert card["sections"][0]["rows"][0]["machines"] == ["lab-07"]
 
 
+@pytest.mark.parametrize(
+    ("query", "columns"),
+    [
+        ({"precision": "fp8"}, "gemm:fp32 gemm:fp64 gemm:bf16 gemm:fp8 fft:fp32 fft:fp64 pi:fp32 pi:fp64"),
+        ({"workload": "fma"}, "fma:fp32 fma:fp64 gemm:fp32 gemm:fp64 gemm:bf16"),
+    ],
+)
+def test_the_scorecard_makes_room_for_what_it_ranks_by(service, query, columns):
+    shown = service.get("/ranking", **query)["scorecard"]["columns"]
+    assert [f"{column['workload']}:{column['precision']}" for column in shown] == columns.split()
+
+
 def test_vendor_and_memory_narrow_the_catalogue(service):
     found = {row["card"] for row in service.get("/ranking", vendor="amd", memory=24)["items"]}
     specs = [card["specs"] for card in service.get("/cards")["items"] if card["slug"] in found]

@@ -6,8 +6,9 @@ from heapq import nsmallest
 from itertools import chain
 from typing import Literal
 
+from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS
 from gpuboard.lab import Lab
-from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK, Task
+from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, TRAINING_TASK, Task
 from gpuboard.views.missing_results import fault, standing
 from gpuboard.views.profiles import CardPrice, Profile, profile_of
 from gpuboard.views.ranking_order import Order
@@ -156,8 +157,14 @@ def _tasks(query: RankingQuery, profiles: list[Profile], versions: list[str]) ->
     tasks = list(HEADLINE_TASKS)
     if any(standing(profile, TRAINING_TASK, query.origins) for profile in profiles):
         tasks.insert(2, TRAINING_TASK)
+    if query.workload not in HEADLINE_WORKLOADS:  # It takes the place of all but GEMM.
+        own = (Task(query.workload, precision) for precision in HEADLINE_PRECISIONS)
+        tasks = [task for task in own if any(task in profile.rates for profile in profiles)] + [
+            task for task in tasks if task.workload == DEFAULT_TASK.workload
+        ]
     if query.task not in tasks:
-        tasks.insert(sum(task.workload == query.workload for task in tasks), query.task)
+        before = (place for place, task in enumerate(tasks, 1) if task.workload == query.workload)
+        tasks.insert(max(before, default=0), query.task)
     return tasks
 
 

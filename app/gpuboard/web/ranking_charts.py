@@ -65,9 +65,9 @@ def _against_price(rows: list[RankedCard], json_url: str) -> Chart | None:
     ]
     cards = _cards(rows, [priced[row.card] for row in rows], [row.board_rate for row in rows])
     cards.facts = [{**rate_facts(row.figure), "price_basis": row.price and row.price.basis} for row in rows]
-    caption = "No card beats one on the line for less. Prices are asking, paid or launch."
+    caption = "No cheaper card beats one on the line."
     x, y = (
-        Axis("Price, $", log=True),
+        Axis("Asking, paid or launch price, $", log=True),
         Axis(f"Rate of the board, {unit_symbol(rows[0].figure.unit)}", log=True),
     )
     return line_chart("Rate against price", [*lines, cards], x, y, json_url, caption, height=330)

@@ -7,7 +7,7 @@ from gpuboard.web.charts.axes import Axis, axis_layout
 from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened, table_of
 from gpuboard.web.colours import NEUTRAL
 
-_FILLS = {"measured": "", "reference": "/", "imported": "x", "published": ".", "spec": ""}
+_FILLS = {"measured": "", "reference": "/", "imported": "x", "published": "", "spec": ""}
 _CLEAR = "rgba(0,0,0,0)"
 # Beyond this ratio the shortest bar would vanish, and the chart becomes dots on a logarithmic axis.
 _WIDEST_LINEAR_RANGE = 50
@@ -115,6 +115,7 @@ def _bars(bars: Sequence[Bar]) -> list[Json]:
     fill = {
         "color": [_CLEAR if bar.origin == "spec" else bar.colour for bar in bars],
         "line": outline,
+        "opacity": [0.5 if bar.origin == "published" else 1 for bar in bars],
         "pattern": {"shape": [_FILLS[bar.origin] for bar in bars], "size": 5, "solidity": 0.45},
     }
     hollow = {"color": _CLEAR, "line": outline}

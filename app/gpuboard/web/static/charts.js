@@ -70,15 +70,26 @@ function placeLabels({ data, layout }, width, font) {
   const { l, r, t, b } = layout.margin;
   const [across, down] = [width - l - r, layout.height - t - b - (layout.showlegend ? 3 * font.size : 0)];
   const share = ({ range: [low, high] }, value) => (Math.log10(value) - low) / (high - low);
+  const at = ({ x, y }, i) => ({ x: share(layout.xaxis, x[i]) * across, y: (1 - share(layout.yaxis, y[i])) * down });
   const points = trace.meta.labels
-    .map(([name, level], i) => ({ name: name.replace(/^GeForce /, ""), level, i, x: share(layout.xaxis, trace.x[i]) * across, y: (1 - share(layout.yaxis, trace.y[i])) * down }))
+    .map(([name, level], i) => ({ name: name.replace(/^GeForce /, ""), level, i, ...at(trace, i) }))
     .sort((one, other) => other.level - one.level || one.y - other.y);
   const size = font.size * 0.82;
   const ruler = document.createElement("canvas").getContext("2d");
   ruler.font = `${size}px ${font.family}`;
   const taken = points.map(({ x, y, level }) => ({ left: x - 4, right: x + 4, y, half: 4, cost: 1 + 3 * level }));
+  for (const line of data.filter(({ mode }) => mode === "lines")) {
+    for (let i = 1; i < line.x.length; i++) {
+      const [from, to] = [at(line, i - 1), at(line, i)];
+      const steps = Math.hypot(to.x - from.x, to.y - from.y) / 10;
+      for (let step = 1; step < steps; step++) {
+        const x = from.x + ((to.x - from.x) * step) / steps;
+        taken.push({ left: x, right: x, y: from.y + ((to.y - from.y) * step) / steps, half: 0, cost: 2 });
+      }
+    }
+  }
   Object.assign(trace, { mode: "markers+text", text: trace.x.map(() => ""), textposition: trace.x.map(() => "middle left"), textfont: { size } });
-  for (const { name, level, i, x, y } of points.filter(({ level }) => level).slice(0, 40)) {
+  for (const { name, level, i, x, y } of points.filter(({ level }) => level).slice(0, width / 20)) {
     const length = ruler.measureText(name).width + 4;
     const sides = {
       "middle left": [x - 8 - length, y],
