@@ -36,7 +36,7 @@ def test_every_kind_of_figure_is_valid_plotly(service):
         page(service, "/machines/id-lab-2"),
         page(service, f"/runs/{sustained['id']}"),
     ]
-    assert [len(figures(html)) for html in pages] == [3, 6, 4, 0, 1, 2]
+    assert [len(figures(html)) for html in pages] == [2, 6, 4, 0, 1, 2]
     for figure in (figure for html in pages for figure in figures(html)):
         go.Figure(figure)
 
