@@ -46,7 +46,8 @@ def test_a_run_shows_why_cases_have_no_rate_and_that_it_was_retracted(service):
     run = make_run(results=[*results, make_result("fft", status="wrong", reason="error 0.3")])
     service.post(run)
     html = page(service, f"/runs/{run['id']}")
-    assert "completed 1 of 3 cases, reaching 1.00\xa0TFLOP/s at GEMM in fp32; " in html
+    words = re.sub("<.*?>", "", html)
+    assert "completed 1 of 3 cases, reaching 1.00\xa0TFLOP/s at GEMM in fp32; " in words
     assert "; 1 gave a wrong answer and 1 skipped." in html
     assert "predicted to take 40 s" in html
     assert service.client.post(f"/api/v1/runs/{run['id']}/retract").is_success

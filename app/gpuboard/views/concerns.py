@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gpuboard.findings.finding import Finding
 from gpuboard.store import Store
 from gpuboard.store.verifications import unfit_devices
 
 
-class Concern(NamedTuple):
+@dataclass(frozen=True)
+class Concern:
     """`problem` completes a sentence about the device."""
 
     title: str

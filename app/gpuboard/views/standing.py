@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import IntEnum
-from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from gpuagent.definitions import DIAGNOSTICS, BackendName, Precision
 from gpuboard import text
@@ -26,6 +26,7 @@ FAULTS: dict[Verdict, str] = {
 }
 # A case that was tried once, long before the device's last run, no longer describes it.
 _FAULT_LASTS = timedelta(days=30)
+_MOST_REMEMBERED = 1000
 
 
 class Trouble(IntEnum):
@@ -86,7 +87,7 @@ class DeviceStanding:
 
 @dataclass(slots=True)
 class DeviceRow:
-    """`problem` completes a sentence about the device. `concerns` has titles, the gravest first."""
+    """`problem` completes a sentence about the device. The grave `concerns` come first."""
 
     device: int
     card: str
@@ -100,7 +101,7 @@ class DeviceRow:
     last_run_at: datetime
     unreachable: str | None
     problem: str | None
-    concerns: list[str]
+    concerns: list[Concern]
     standings: list[DeviceStanding]
 
 
@@ -160,7 +161,7 @@ def device_row(lab: Lab, device: DeviceRecord, slot: str | None, concerns: Seque
         last_run_at=device.last_run_at,
         unreachable=device.facts.unreachable,
         problem=_problem(device, worst_standing(standings), concerns),
-        concerns=list(dict.fromkeys(concern.title for concern in concerns)),
+        concerns=list(dict.fromkeys(concerns)),
         standings=standings,
     )
 
@@ -202,9 +203,17 @@ def series_by_task(device: DeviceRecord) -> dict[Task, list[Series]]:
     return {task: groups[task] for task in in_order(groups)}
 
 
-@lru_cache(maxsize=256)
+# Weak, so that a device's earlier records, which may be large, are not kept alive.
+_remembered: WeakKeyDictionary[DeviceRecord, list[DeviceStanding]] = WeakKeyDictionary()
+
+
 def _own_standings(device: DeviceRecord) -> list[DeviceStanding]:
-    return [_own_standing(device, task, tried) for task, tried in series_by_task(device).items()]
+    if (standings := _remembered.get(device)) is None:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        standings = [_own_standing(device, task, tried) for task, tried in series_by_task(device).items()]
+        _remembered[device] = standings
+    return standings
 
 
 def _own_standing(device: DeviceRecord, task: Task, tried: list[Series]) -> DeviceStanding:

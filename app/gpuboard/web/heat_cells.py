@@ -49,7 +49,8 @@ def beside_row(machine_id: str, rows: Sequence[DeviceRow], task: Task, current: 
             continue
         marked = ' aria-current="true"' if row.device == current else ""
         link = f'{_attributes(one)} href="{_address(machine_id, row, task)}#history"{marked}'
-        cells.append(f"<td><a {link}><b>{_rate(one)}</b> {one.fault or _gap(one)}</a></td>")
+        method = escape(one.figure.method) if one.figure and len(rows) == 1 else ""
+        cells.append(f"<td><a {link}><b>{_rate(one)}</b> {one.fault or _gap(one) or method}</a></td>")
     return Markup("".join(cells))
 
 

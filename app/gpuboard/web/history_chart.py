@@ -12,11 +12,12 @@ from gpuboard.views.machine import MachineDetail
 from gpuboard.views.standing import device_title
 from gpuboard.web.card_charts import unit_symbol
 from gpuboard.web.charts import Axis, Chart, Line, line_chart
-from gpuboard.web.charts.chart import table_of
+from gpuboard.web.charts.chart import marker_key, table_of
 from gpuboard.web.colours import ACCENT, NEUTRAL
 
 _MARKED_CHANGES = 20
 _RESULTS, _LEFT_OUT, _ELSEWHERE = "Results", "Left out of rankings", "In other machines"
+_TWINS = "Its twins’ median now"
 # The colour and symbol of each kind of point, in the legend's order. None leaves the origin's symbol.
 _STYLES = {
     _RESULTS: (ACCENT, None),
@@ -25,6 +26,7 @@ _STYLES = {
     "Skipped": (NEUTRAL, "circle-open"),
     "Failed": ("#e8772e", "triangle-down"),
     "Wrong": ("#e5484d", "x"),
+    _TWINS: (NEUTRAL, "square-open"),  # Beside a first result, which leaves no room for a line.
 }
 
 
@@ -50,8 +52,7 @@ def history_chart(view: MachineDetail, lab: Lab, json_url: str) -> Chart | None:
     if history.twins_rate:
         ends = [history.points[0].at, history.points[-1].at]
         mode = "lines" if ends[0] < ends[1] else "markers"
-        twins = Line("Its twins’ median now", ends, [history.twins_rate] * 2, mode=mode, dash="dot")
-        lines.append(replace(twins, origin="spec"))
+        lines.append(Line(_TWINS, ends, [history.twins_rate] * 2, mode=mode, dash="dot"))
 
     task = Task(history.workload, history.precision)
     software = text.software_text(history.backend, history.implementation)
@@ -62,13 +63,12 @@ def history_chart(view: MachineDetail, lab: Lab, json_url: str) -> Chart | None:
         Axis("Time, UTC"),
         Axis(unit, from_zero=True),
         json_url,
-        "A point opens its samples.",
-        marks,
+        marks=marks,
         height=280,
         names_one=lines[0].name != _RESULTS,
     )
     for line, trace in zip(lines, chart.figure["data"], strict=True):
-        if symbol := _STYLES.get(line.name, (None, None))[1]:
+        if symbol := _STYLES[line.name][1]:
             trace["marker"] |= {"symbol": symbol, "size": 11}
     if not any(value for line in lines for value in line.y):
         chart.figure["layout"]["yaxis"]["visible"] = False
@@ -87,8 +87,8 @@ def history_chart(view: MachineDetail, lab: Lab, json_url: str) -> Chart | None:
         for point in history.points
     ]
     card = device_title(device.card.name, view.slots[device.key])
-    return replace(chart, table=table_of(records)).about(
-        f"{card} in {view.name}, {device.origin}",
+    return replace(chart, table=table_of(records), key=marker_key([device.origin])).about(
+        f"{card} in {view.name}",
         card=card,
         **task._asdict(),
         size=history.size,

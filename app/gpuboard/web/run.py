@@ -89,7 +89,7 @@ def _charts(record: RunRecord, result: Result, card: str) -> list[Chart]:
     about, task = record.summary, Task.of(result)
     software = text.software_text(result.backend, result.implementation)
     case = f"{task.title}, {software}, N = {text.size_text(result.size)}"
-    subtitle = f"{case}; {card} in {about.machine}, {text.day(about.started_at)}, {about.origin}"
+    subtitle = f"{case}; {card} in {about.machine}, {text.day(about.started_at)}"
     facts = {"machine": about.machine, "card": card, **task._asdict(), "size": result.size}
     facts |= {"software": software, "origin": about.origin, "run": about.id}
     drawn = (draw(result, about.origin, f"/api/v1/runs/{about.id}") for draw in (_samples, _sustained))

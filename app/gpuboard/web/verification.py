@@ -14,7 +14,7 @@ from gpuboard.web.charts import Axis, Chart, Line, line_chart
 from gpuboard.web.colours import PALETTE, distinct_colour
 
 # Of one chart, shared among its lines. The JSON has them all.
-_MOST_POINTS = 640
+_MOST_POINTS = 400
 _SECONDS = Axis("Seconds into the test")
 
 
@@ -33,7 +33,7 @@ def panel_of(node: NodeVerification, json_url: str = "", machine: str = "") -> V
     ]
     cards = text.listed(slot.name for slot in node.slots)
     subtitle = f"{cards}{f' in {machine}' if machine else ''}, verified on {text.day(node.started_at)}"
-    facts = ({"machine": machine} if machine else {}) | {"verified at": node.started_at}
+    facts = ({"machine": machine} if machine else {}) | {"date": node.started_at.date()}
     return VerificationPanel(node, [chart.about(subtitle, **facts) for chart in charts if chart])
 
 
@@ -82,7 +82,10 @@ def _lines(slots: Sequence[VerifiedSlot], field: str, load_name: str | None = No
                 y=[getattr(point, field) for _, point in points],
                 colour=PALETTE[number] if len(slots) <= len(PALETTE) else distinct_colour(number),
                 mode="lines" if len(points) > 1 else "markers",
-                facts=[{"card": slot.name, "load": load.name} for load, _ in points],
+                facts=[
+                    {"card": slot.name, "load": load.setup if load_name else load.name} for load, _ in points
+                ],
+                names_are="slot",
             )
             lines.append(line)
     return lines

@@ -39,7 +39,6 @@ def bar_chart(
     json_url: str,
     caption: str = "",
     *,
-    counts: bool = False,
     columns: tuple[str, str] = ("name", "value"),
 ) -> Chart:
     """One row a bar, with its label and value above it, so that it reads at any width.
@@ -47,7 +46,7 @@ def bar_chart(
     `columns` say in the CSV what the labels and the values are.
     """
     values = [value for bar in bars for value in (bar.value, bar.limit) if value]
-    log = bool(values) and not counts and max(values) > _WIDEST_LINEAR_RANGE * min(values)
+    log = bool(values) and max(values) > _WIDEST_LINEAR_RANGE * min(values)
     axis = Axis(f"{unit}, logarithmic" if log else unit, log, from_zero=True)
     layout: Json = {
         "height": 40 + _ROW_HEIGHT * len(bars),
@@ -61,8 +60,6 @@ def bar_chart(
         "xaxis2": {"overlaying": "x", "range": [0, 1], "visible": False, "fixedrange": True},
         "yaxis": {"range": [len(bars) - 0.7, -0.7], "visible": False, "fixedrange": True},
     }
-    if counts and max(values, default=0) < 8:
-        layout["xaxis"]["dtick"] = 1
     data = [*(_dots(bars) if log else _bars(bars)), *_whiskers(bars), *_row_texts(bars)]
     table = table_of([_record(bar, unit, *columns) for bar in bars])
     return Chart(title, {"data": data, "layout": layout}, table, json_url, caption)
