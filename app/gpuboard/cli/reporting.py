@@ -12,7 +12,7 @@ from gpuboard.errors import Problem
 from gpuboard.text import counted
 
 if TYPE_CHECKING:
-    from gpuboard.reports.evidence import Evidence
+    from gpuboard.reports.evidence import ReportInput
 
 _HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
 
@@ -60,7 +60,7 @@ def _check_output(output: Path) -> None:
         raise Problem(409, f"{output} exists, and is not an earlier report. Choose another name.")
 
 
-def _lab() -> Evidence:
+def _lab() -> ReportInput:
     from gpuboard.reports.evidence import of_lab
     from gpuboard.store.unchanged import unchanged_lab
 
@@ -68,7 +68,7 @@ def _lab() -> Evidence:
         return of_lab(unchanged_lab(address))
 
 
-def _read(files: list[Path], names: bool) -> Evidence:
+def _read(files: list[Path], names: bool) -> ReportInput:
     from gpuboard.importers.any_file import runs_in_file
     from gpuboard.reports.evidence import FileReader
 

@@ -9,7 +9,7 @@ import msgspec
 from gpuagent import report
 from gpuboard.figures import FigureTable, Series
 from gpuboard.lab import CardRecord, DeviceRecord, Lab
-from gpuboard.reports.evidence import Evidence, names_in
+from gpuboard.reports.evidence import ReportInput, names_in
 
 _HIDDEN = "…"
 # A shorter name tells nothing, and would take the "1" out of every number.
@@ -21,7 +21,7 @@ _PRIVATE = re.compile(
 _FILE = "the file "
 
 
-def anonymous(evidence: Evidence) -> Evidence:
+def anonymous(evidence: ReportInput) -> ReportInput:
     verifications = [_anonymous_node(runs, number) for number, runs in enumerate(evidence.verifications, 1)]
     return replace(evidence, lab=_anonymous_lab(evidence), verifications=verifications, other_names={})
 
@@ -34,7 +34,7 @@ def _without(names: Iterable[str], words: str) -> str:
     return _PRIVATE.sub(_HIDDEN, words)
 
 
-def _anonymous_lab(evidence: Evidence) -> Lab:
+def _anonymous_lab(evidence: ReportInput) -> Lab:
     lab, devices = evidence.lab, dict(evidence.lab.devices)
     for device in lab.devices.values():
         if device.origin != "reference":

@@ -12,7 +12,7 @@ from gpuboard.errors import Problem
 from gpuboard.figures import Verdict
 from gpuboard.lab import DeviceRecord, Lab
 from gpuboard.reports.anonymity import anonymous
-from gpuboard.reports.evidence import Evidence
+from gpuboard.reports.evidence import ReportInput
 from gpuboard.tasks import Task
 from gpuboard.views.comparison import MAX_CARDS, CardComparison, ComparisonQuery, compare
 from gpuboard.views.profiles import Profile, profile_of, tasks_of
@@ -91,7 +91,7 @@ class ReportContents:
         return f"{SIGNATURE} {version('gpuboard')} on {text.day(datetime.now(UTC))}."
 
 
-def report_contents(evidence: Evidence, wanted: Sequence[str], *, names: bool) -> ReportContents:
+def report_contents(evidence: ReportInput, wanted: Sequence[str], *, names: bool) -> ReportContents:
     evidence = evidence if names else anonymous(evidence)
     nodes = [
         AcceptedNode(_machine_text(runs[0].machine.name, runs[0].machine.labels), node, runs)
@@ -104,7 +104,7 @@ def report_contents(evidence: Evidence, wanted: Sequence[str], *, names: bool) -
     return ReportContents(_cards(evidence, slugs, bool(wanted), names) if slugs else None, nodes, names)
 
 
-def _chosen(evidence: Evidence, wanted: Sequence[str]) -> list[str]:
+def _chosen(evidence: ReportInput, wanted: Sequence[str]) -> list[str]:
     """Cards that no file holds are set beside the files' cards, rather than in their place."""
     named = [name if name in evidence.cards else _slug(evidence.lab, name) for name in wanted]
     if not named or (evidence.file_count and evidence.cards.keys().isdisjoint(named)):
@@ -122,7 +122,7 @@ def _slug(lab: Lab, name: str) -> str:
     return profile_of(lab, found if found in lab.slugs and name not in lab.slugs else name).card.slug
 
 
-def _cards(evidence: Evidence, slugs: list[str], by_choice: bool, names: bool) -> CardsPart:
+def _cards(evidence: ReportInput, slugs: list[str], by_choice: bool, names: bool) -> CardsPart:
     lab = evidence.lab
     profiles = {slug: profile_of(lab, slug) for slug in slugs}
     task = _commonest_task(profiles.values())
@@ -164,7 +164,7 @@ def _commonest_task(profiles: Collection[Profile]) -> Task:
     return max(tasks_of(profiles), key=lambda task: sum(bool(each.best(task, TIMED)) for each in profiles))
 
 
-def _fault_note(name: str, devices: list[DeviceRecord], evidence: Evidence) -> str | None:
+def _fault_note(name: str, devices: list[DeviceRecord], evidence: ReportInput) -> str | None:
     """A card may have a figure at one size and a fault at another, which no table would show."""
     counts = sum((evidence.verdicts[device.key] for device in devices), Counter[Verdict]())
     found = [

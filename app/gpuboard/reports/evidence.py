@@ -18,7 +18,7 @@ from gpuboard.views.comparison import MAX_CARDS
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ReportInput:
     """`cards` gives, for each card that has devices, the slugs of its rows: one, or one a file."""
 
     lab: Lab
@@ -31,10 +31,10 @@ class Evidence:
     verifications: list[list[report.Run]] = field(default_factory=list)
 
 
-def of_lab(lab: Lab) -> Evidence:
+def of_lab(lab: Lab) -> ReportInput:
     own = [device for device in lab.devices.values() if device.origin != "reference"]
     verdicts = {device.key: Counter(gap.verdict for gap in device.gaps.values()) for device in own}
-    return Evidence(lab, {device.card.slug: [device.card.slug] for device in own}, verdicts)
+    return ReportInput(lab, {device.card.slug: [device.card.slug] for device in own}, verdicts)
 
 
 @dataclass
@@ -91,7 +91,7 @@ class FileReader:
         card = catalog.identify(run.device)
         self._devices.setdefault((machine_id, run.device.id, card.slug), _Device(file, card)).add(run)
 
-    def evidence(self) -> Evidence:
+    def evidence(self) -> ReportInput:
         fuller = catalog.fuller_cards(device.card for device in self._devices.values())
         by_card: dict[catalog.Card, dict[str, list[DeviceRecord]]] = {}
         cards, verdicts = dict[str, catalog.Card](), {}
@@ -110,7 +110,7 @@ class FileReader:
         # A file's card stands on the file's timings, which reference runs would outrank if imported.
         shipped = empty_snapshot().lab
         machines = {key: state.record(key, None, None) for key, state in self._machines.items()}
-        return Evidence(
+        return ReportInput(
             lab=Lab(0, {**shipped.devices, **devices}, {**shipped.cards, **records}, machines, prices={}),
             cards={slug: [row.slug for row in of_card] for slug, of_card in rows.items()},
             verdicts=verdicts,
