@@ -20,7 +20,7 @@ from gpuboard.views.query import ViewQuery
 from gpuboard.views.shown_rate import CHECKED, ORIGINS, Rate, fastest
 from gpuboard.views.speedups import Speedup, speedup
 from gpuboard.views.versions import change, family, side_by_side
-from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, nearest
+from gpuboard.views.vs_cpu import AgainstCpu, against_cpu, chosen_cpu, nearest
 
 MIN_CARDS, MAX_CARDS = 2, 8
 # One card's runs differ by about this much.
@@ -153,7 +153,7 @@ def compare(lab: Lab, query: ComparisonQuery, fewest: int = MIN_CARDS) -> CardCo
         raise unknown("baseline", baseline_slug, profiles, 422)
     cards = list(profiles.values())
     baseline = profiles[baseline_slug]
-    cpu = _cpu(lab, cards, query.cpu)
+    cpu = chosen_cpu(lab, cards, query.cpu)
     tasks = _tasks(lab, cards)
     cases = [
         _case(task, cards, baseline, cpu, query.size if _is_chosen(task, query) else None) for task in tasks
@@ -205,26 +205,6 @@ def _summary(
     if found.with_transfers:
         claim += f", and {text.times(found.with_transfers)} with them"
     return f"{scope} {card.name} runs {lead.task.title} {claim}."
-
-
-def cpu_cards(lab: Lab) -> dict[str, str]:
-    return {slug: record.card.name for slug, record in lab.cards.items() if record.card.kind == "cpu"}
-
-
-def _cpu(lab: Lab, cards: list[Profile], chosen: str | None) -> Profile | None:
-    cpus = cpu_cards(lab)
-    if chosen and chosen not in cpus:
-        raise unknown("cpu", chosen, cpus)
-    hosts = {device.machine_id for profile in cards for device in profile.devices}
-    compared = {profile.card.slug for profile in cards}
-
-    def relevance(slug: str) -> tuple[bool, bool, int, int]:
-        devices = lab.cards[slug].devices
-        measured = any(device.origin == "measured" for device in devices)
-        return slug in compared, measured, sum(device.machine_id in hosts for device in devices), len(devices)
-
-    slug = chosen or max(sorted(cpus), key=relevance, default=None)
-    return profile_of(lab, slug) if slug else None
 
 
 def _case(

@@ -4,8 +4,10 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from gpuboard.errors import unknown
+from gpuboard.lab import Lab
 from gpuboard.tasks import Task
-from gpuboard.views.profiles import Profile
+from gpuboard.views.profiles import Profile, profile_of
 from gpuboard.views.shown_rate import TIMED, ShownOrigin
 
 
@@ -31,6 +33,27 @@ class AgainstCpu:
     sizes: list[int]
     rates: list[float]
     rates_with_transfers: list[float | None]
+
+
+def cpu_cards(lab: Lab) -> dict[str, str]:
+    return {slug: record.card.name for slug, record in lab.cards.items() if record.card.kind == "cpu"}
+
+
+def chosen_cpu(lab: Lab, cards: list[Profile], chosen: str | None) -> Profile | None:
+    """Unless the reader chose one: a CPU among the cards, or else the lab's that hosts the most of them."""
+    cpus = cpu_cards(lab)
+    if chosen and chosen not in cpus:
+        raise unknown("cpu", chosen, cpus)
+    hosts = {device.machine_id for profile in cards for device in profile.devices}
+    compared = {profile.card.slug for profile in cards}
+
+    def relevance(slug: str) -> tuple[bool, bool, int, int]:
+        devices = lab.cards[slug].devices
+        measured = any(device.origin == "measured" for device in devices)
+        return slug in compared, measured, sum(device.machine_id in hosts for device in devices), len(devices)
+
+    slug = chosen or max(sorted(cpus), key=relevance, default=None)
+    return profile_of(lab, slug) if slug else None
 
 
 def nearest(sizes: Collection[int], wanted: int) -> int:

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 
 from gpuagent.definitions import HEADLINE_PRECISIONS, Precision
 from gpuboard.http.auth import CurrentLab, reader
-from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, ComparisonQuery, compare, cpu_cards
+from gpuboard.views.comparison import MAX_CARDS, MIN_CARDS, ComparisonQuery, compare
 from gpuboard.views.profiles import profile_of
 from gpuboard.views.versions import family, versions_of
+from gpuboard.views.vs_cpu import cpu_cards
 from gpuboard.web import links
 from gpuboard.web.comparison_charts import ComparisonCharts
 from gpuboard.web.ranking import EXAMPLE_CARDS

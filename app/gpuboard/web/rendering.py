@@ -24,7 +24,7 @@ from gpuboard.web import links
 from gpuboard.web.assets import asset_url
 from gpuboard.web.card_charts import provenance, unit_symbol
 from gpuboard.web.charts import Chart
-from gpuboard.web.colours import PALETTE, card_colour
+from gpuboard.web.colours import PALETTE
 from gpuboard.web.heat_cells import beside_row, heat_row
 from gpuboard.web.specifications import source_name, specifications
 from gpuboard.web.terms import explained
@@ -112,7 +112,6 @@ templates.filters.update(
     ago=_ago,
     backend=text.backend_title,
     chart_json=_chart_json,
-    colour=card_colour,
     compare_url=links.compare_url,
     counted=text.counted,
     device_url=links.device_url,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpuboard.web.charts.axes import Axis, axis_layout
-from gpuboard.web.charts.chart import MARKERS, RULE, Chart, Json, hover, plain, shortened, table_of
+from gpuboard.web.charts.chart import MARKERS, Chart, Json, hover, plain, shortened, table_of
 from gpuboard.web.colours import NEUTRAL
 
 _FILLS = {"measured": "", "reference": "/", "imported": "x", "published": "", "spec": ""}
@@ -12,7 +12,6 @@ _CLEAR = "rgba(0,0,0,0)"
 # Beyond this ratio the shortest bar would vanish, and the chart becomes dots on a logarithmic axis.
 _WIDEST_LINEAR_RANGE = 50
 _ROW_HEIGHT = 46
-_RULE = RULE | {"xref": "paper", "x0": 0, "x1": 1}
 
 
 @dataclass(slots=True)
@@ -28,7 +27,6 @@ class Bar:
     limit: float | None = None
     span: tuple[float, float] | None = None
     url: str | None = None
-    rule_above: bool = False
     facts: Mapping[str, object] = field(default_factory=dict)
 
 
@@ -51,9 +49,6 @@ def bar_chart(
     layout: Json = {
         "height": 40 + _ROW_HEIGHT * len(bars),
         "margin": {"l": 4, "r": 4, "t": 0, "b": 40},
-        "shapes": [
-            _RULE | {"y0": row - 0.66, "y1": row - 0.66} for row, bar in enumerate(bars) if bar.rule_above
-        ],
         "barmode": "overlay",
         "showlegend": False,
         "xaxis": axis_layout(axis, values) | {"showgrid": False},
