@@ -142,3 +142,8 @@ def test_a_narrow_link_is_found_without_twins(with_reference):
 
 def test_enough_twins_outweigh_the_reference(with_reference):
     assert found(with_reference, twins(3, {"cuda": 0.8, "opencl": 0.8})) == []
+
+
+def test_a_repaired_twin_that_falls_again_is_one_change(service):
+    runs = daily("a", [0.7] * 6 + [1] * 6 + [0.88] * 6, driver=["1"] * 12 + ["2"] * 6)
+    assert only(found(service, twins(4), runs), "change")["effect"] == pytest.approx(-0.12, abs=0.005)

@@ -36,6 +36,7 @@ class WrongAnswers:
 class Speed:
     now: RateLevels
     before_steps: RateLevels
+    after_last_gain: RateLevels  # Until the step after it. Without one, this is `now`.
     steps: Sequence[Step]
     since: datetime
     latest: RunRef
@@ -102,9 +103,12 @@ def _speed(device: DeviceRecord, rates: RateHistory) -> Speed:
     steps = find_steps(rates)
     last_step = steps[-1].row if steps else 0
     now = _without_impossible(device, rates.levels(start=last_step))
+    gains = [place for place, step in enumerate(steps) if step.effect.log_ratio > 0]
+    gain_and_fall = [step.row for step in steps[gains[-1] :][:2]] if gains else []
     return Speed(
         now=now,
         before_steps=rates.levels(stop=steps[0].row) if steps else now,
+        after_last_gain=rates.levels(*gain_and_fall) if len(set(gain_and_fall)) > 1 else now,
         steps=steps,
         since=rates.runs[0].ref.at,
         latest=rates.runs[-1].ref,

@@ -65,14 +65,19 @@ def compare(speeds: Mapping[Assessment, Speed], reference: Mapping[Series, float
     slow_now = slow_before = _slowdowns([speed.now for speed in speeds.values()], conditions, reference)
     if any(speed.steps for speed in speeds.values()):
         slow_before = _slowdowns([speed.before_steps for speed in speeds.values()], conditions, reference)
+    # One that was repaired and has fallen again is slow because of that fall.
+    still_slow = set(slow_now)
+    if any(speed.after_last_gain is not speed.now for speed in speeds.values()):
+        at_their_best = [speed.after_last_gain for speed in speeds.values()]
+        still_slow &= _slowdowns(at_their_best, conditions, reference).keys()
     members = list(speeds)
     healthy = [speeds[one] for row, one in enumerate(members) if row not in slow_now][:_MOST_HEALTHY_TWINS]
     lasting = {}
     for row, slowdown in slow_now.items():
-        if row in slow_before:
+        if row in slow_before and row in still_slow:
             cause = _cause(speeds[members[row]], healthy if slowdown.twins else [], slowdown.effect)
             lasting[members[row]] = replace(slowdown, cause=cause)
-    repaired = frozenset(members[row] for row in slow_before if row not in slow_now)
+    repaired = frozenset(members[row] for row in slow_before if row not in still_slow)
     return TwinComparison(speeds, lasting, repaired)
 
 
