@@ -6,9 +6,11 @@ from datetime import timedelta
 import pytest
 
 from gpuboard import catalog, text
-from gpuboard.store import admin
+from gpuboard.findings.watcher import Watcher
+from gpuboard.store import Store, admin
 from gpuboard.store.archive import export_lines, load_export
 from tests.findings.labs import NOW, acknowledge, daily, found, only, twins
+from tests.findings.watched_lab import WatchedLab
 from tests.support.runs import make_result
 from tests.support.server import Service
 
@@ -138,13 +140,37 @@ def test_of_two_upgrades_in_a_row_the_one_that_cost_is_named(service, between, b
     assert f"from {blamed}" in only(found(service, runs), "change")["summary"]
 
 
-def test_an_episode_outlasts_a_rebuild_in_which_its_card_gets_another_slug(service, monkeypatch):
-    before = only(found(service, daily("a", [WRONG], name="Acme 9")), "wrong_answer")
-    given = acknowledge(service, before, note="RMA")["acknowledged"]
-    listed = catalog.listed_cards()["geforce-gtx-580"]
+def test_acknowledgements_follow_a_card_that_the_catalogue_comes_to_list(service, monkeypatch):
+    card, listed = {"name": "Acme 9"}, catalog.listed_cards()["geforce-gtx-580"]
+    before = found(
+        service,
+        twins(4, **card),
+        daily("slow", [0.8] * 5, **card),
+        daily("upgraded", [1] * 5 + [0.9] * 3, driver=UPGRADE, **card),
+        daily("wrong", [WRONG], **card),
+        daily("crashing", [1, [make_result(status="failed")]], **card),
+    )
+    given = [acknowledge(service, finding, note=finding["kind"])["acknowledged"] for finding in before]
     with service.app.state.watcher._working:  # A real catalogue changes only while the server is stopped.
         monkeypatch.setattr(catalog, "identify", lambda _: listed)
         admin.rebuild_all(service.store)
-    after = only(found(service, acknowledged=True), "wrong_answer")
-    assert (after["cards"], after["acknowledged"]) == ([listed.slug], given)
-    assert record(service, "a") == [("acknowledged", ["opened", "acknowledged"])]
+    assert found(service, daily("later", [1] * 5 + [0.9] * 3, driver=UPGRADE, **card)) == []
+    after = found(service, acknowledged=True)
+    assert [one["acknowledged"] for one in after] == given
+    assert [one["cards"] for one in after] == [[listed.slug]] * 4
+    for machine in ("slow", "upgraded", "wrong", "crashing"):
+        assert record(service, machine) == [("acknowledged", ["opened", "acknowledged"])]
+
+
+def test_a_large_labs_pages_wait_for_an_admins_act_but_not_for_each_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuboard.findings.watcher.SMALL_LAB", 0)
+    with Store(f"sqlite:///{tmp_path}/lab.db") as store:
+        lab = WatchedLab(store, NOW)
+        first = lab.deliver(daily("a", [WRONG]))
+        lab.receive(daily("b", [WRONG]))
+        assert lab.watcher.recent() is first
+        Watcher(store).acknowledge(first.open[0].id, "another worker", None)
+        assert (len(lab.watcher.recent().open), len(lab.watcher.recent().acknowledged)) == (1, 1)
+        lab.receive(daily("c", [WRONG]))
+        lab.now += timedelta(minutes=1)
+        assert len(lab.watcher.recent().open) == 2

@@ -13,7 +13,7 @@ from gpuboard.findings.episodes import Update
 from gpuboard.findings.finding import Finding
 from gpuboard.findings.kinds import KINDS
 from gpuboard.store.acknowledgements import OldAcknowledgement
-from gpuboard.store.episodes import Episode, Event, Fault
+from gpuboard.store.episodes import Episode, Event, FaultState
 
 
 def carry_over(update: Update, given: Sequence[OldAcknowledgement], context: Context) -> None:
@@ -56,7 +56,7 @@ def carry_over(update: Update, given: Sequence[OldAcknowledgement], context: Con
 
 
 def _of_this_spell(
-    olds: Sequence[OldAcknowledgement], fault: Fault, finding: Finding, context: Context
+    olds: Sequence[OldAcknowledgement], fault: FaultState, finding: Finding, context: Context
 ) -> list[OldAcknowledgement]:
     """Those given for this fault, or in a roll-out for its card, and not for one that came before."""
     own = []

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gpuboard.findings.finding import Finding
-from gpuboard.store.episodes import Action, Episode, Event, Fault
+from gpuboard.store.episodes import Action, Episode, Event, FaultState
 from gpuboard.store.notices import OLD_RUN, Hold, Notice
 
 # A slowdown has worsened once it has grown by both of these, which noise alone does not do.
@@ -97,7 +97,7 @@ def _goes_on(episode: Episode, finding: Finding) -> bool:
     return bool(_lasting(episode, finding))
 
 
-def _lasting(episode: Episode, finding: Finding) -> dict[str, Fault]:
+def _lasting(episode: Episode, finding: Finding) -> dict[str, FaultState]:
     known = {fault.subject: fault for fault in episode.faults}
     return {
         fault.subject: before
@@ -153,7 +153,7 @@ def _continued(episode: Episode, finding: Finding, now: datetime) -> tuple[Episo
     return replace(episode, events=events, acknowledged=None), "worsened"
 
 
-def _news(episode: Episode, finding: Finding, lasting: Mapping[str, Fault]) -> Iterator[bool]:
+def _news(episode: Episode, finding: Finding, lasting: Mapping[str, FaultState]) -> Iterator[bool]:
     """For each fault, whether it goes beyond what is known of its device, or in a roll-out, of its card."""
     known, cards = {fault.subject for fault in episode.faults}, finding.rolled_out_to
     sizes: dict[str, float] = {}
@@ -170,7 +170,7 @@ def _news(episode: Episode, finding: Finding, lasting: Mapping[str, Fault]) -> I
             yield True
 
 
-def _exceeds(fault: Fault, size: float, parts: set[int]) -> bool:
+def _exceeds(fault: FaultState, size: float, parts: set[int]) -> bool:
     return fault.size > size + max(_WORSE_BY, _WORSE_BY_SHARE * size) or not parts.issuperset(fault.parts)
 
 

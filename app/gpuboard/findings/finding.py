@@ -14,7 +14,7 @@ from gpuboard.findings.assessment import Assessment
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import Evidence
 from gpuboard.lab import DeviceRecord, MachineRecord
-from gpuboard.store.episodes import Fault
+from gpuboard.store.episodes import FaultState
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Finding:
     since: datetime
     machines: Sequence[MachineRecord]
     devices: Sequence[DeviceRecord]
-    faults: tuple[Fault, ...]
+    faults: tuple[FaultState, ...]
     evidence: Callable[[], Evidence]  # Most findings are counted far more often than they are drawn.
     run: UUID  # One that shows the fault.
     run_label: str = "The run"
@@ -66,10 +66,10 @@ def device_fault(
     began: datetime | None = None,
     size: float = 0,
     parts: Iterable[str] = (),
-) -> Fault:
+) -> FaultState:
     """`what` tells a device's faults of one kind apart. A larger `size`, or a new part, is a worsening."""
     device = one.device
-    return Fault(
+    return FaultState(
         subject=f"{what} {device.id}" if what else device.id,
         began=began or device.first_run_at,
         through=device.last_run_at,

@@ -40,7 +40,11 @@ class Receiver:
         # These quote addresses and answers.
         logging.getLogger("apprise").disabled = True
         logging.getLogger("urllib3").setLevel(logging.CRITICAL)
-        self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="gpuboard", async_mode=False))
+        # Its icons would be fetched from another host.
+        asset = apprise.AppriseAsset(
+            app_id="gpuboard", async_mode=False, image_url_mask="", image_url_logo=""
+        )
+        self._apprise = apprise.Apprise(asset=asset)
         if not self._apprise.add(address):
             raise Problem(400, f"GPUBOARD_NOTIFY: address {place} is not an Apprise URL that can be used.")
         self.name = f"address {place} ({address.partition('://')[0]})"

@@ -15,7 +15,7 @@ from gpuboard.store.tables import episode_machines, episodes
 Action = Literal["opened", "worsened", "acknowledged", "noted", "reopened", "cleared", "returned"]
 
 
-class Fault(msgspec.Struct, frozen=True, omit_defaults=True):
+class FaultState(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a finding says of one device or machine. Times are those of runs, not of their arrival."""
 
     subject: str
@@ -39,7 +39,7 @@ class Episode(msgspec.Struct, frozen=True):
     summary: str
     since: datetime
     machines: dict[str, datetime | None]  # Each that it has concerned, and when it ceased to.
-    faults: tuple[Fault, ...]  # As last reported or acknowledged. Anything beyond them is news.
+    faults: tuple[FaultState, ...]  # As last reported or acknowledged. Anything beyond them is news.
     seen: str  # Changes with each such piece of news.
     events: tuple[Event, ...]
     acknowledged: Event | None = None

@@ -16,7 +16,7 @@ from gpuboard.findings.changepoints.events import Step
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import MOST_LINES, Evidence, EvidenceMark, percent, sample_note, trace
 from gpuboard.findings.finding import Finding, FindingKind, device_fault
-from gpuboard.store.episodes import Fault
+from gpuboard.store.episodes import FaultState
 
 _MOST_CARDS = 6
 # One device is named if it has lost this much more than the usual one of its card, as a log ratio.
@@ -108,7 +108,7 @@ def _finding(kind: FindingKind, context: Context, key: str, group: Sequence[_Dev
     )
 
 
-def _fault(steps: Sequence[_DeviceStep]) -> Fault:
+def _fault(steps: Sequence[_DeviceStep]) -> FaultState:
     """Of one device's steps in one direction. A further step is news, however small."""
     return device_fault(
         steps[0].assessment,

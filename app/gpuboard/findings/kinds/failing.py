@@ -12,7 +12,7 @@ from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import EvidenceMark, cases_measured
 from gpuboard.findings.finding import Finding, FindingKind, device_fault
 from gpuboard.findings.outages import Outage
-from gpuboard.store.episodes import Fault
+from gpuboard.store.episodes import FaultState
 
 
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
@@ -60,7 +60,7 @@ def _finding(kind: FindingKind, context: Context, key: str, outages: Mapping[Ass
     )
 
 
-def _fault(one: Assessment, outage: Outage) -> Fault:
+def _fault(one: Assessment, outage: Outage) -> FaultState:
     good = outage.last_whole or outage.last_good
     # A case that crashes early may not know its implementation.
     cases = (f"{case.workload} {case.precision} {case.size} {case.backend}" for case in outage.cases)

@@ -7,7 +7,7 @@ from gpuboard import text
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import EvidenceMark, cases_measured
 from gpuboard.findings.finding import Finding, FindingKind
-from gpuboard.store.episodes import Fault
+from gpuboard.store.episodes import FaultState
 
 
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
@@ -30,7 +30,7 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
             since=since,
             machines=[machine],
             devices=[],
-            faults=(Fault(machine_id, began=latest.at, through=latest.at),),
+            faults=(FaultState(machine_id, began=latest.at, through=latest.at),),
             evidence=partial(cases_measured, context, members, mark, absent=True),
             run=latest.id,
             run_label="Its last run",
