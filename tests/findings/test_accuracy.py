@@ -62,8 +62,8 @@ histories = st.lists(st.tuples(runs, st.integers(1, 5)), min_size=1, max_size=5)
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.lists(histories, min_size=1, max_size=3))
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_any_history_gives_findings_that_can_be_shown(tmp_path_factory, devices):
-    with Store(f"sqlite:///{tmp_path_factory.mktemp('lab')}/lab.db") as store:
+def test_any_history_gives_findings_that_can_be_shown(new_sqlite, tmp_path_factory, devices):
+    with Store(new_sqlite(tmp_path_factory.mktemp("lab"))) as store:
         for number, stretches in enumerate(devices):
             speeds = [run for run, repeats in stretches for _ in range(repeats)]
             drivers = [str(index // 4) for index in range(len(speeds))]

@@ -20,7 +20,11 @@ from tests.support.server import GPUBOARD, Server, environment
 
 WRONG = [make_result(status="wrong")]
 SECRET = "s3cr3t"
-HASTY = "from gpuboard import cli; from gpuboard.findings import notifying as n; n.LULL /= 10; cli.main()"
+HASTY = """from gpuboard import cli
+from gpuboard.findings import notifying, watcher
+notifying.LULL /= 10
+watcher._PAUSE_SECONDS = watcher._LONGEST_PAUSE_SECONDS = 0.2
+cli.main()"""
 
 
 @pytest.fixture

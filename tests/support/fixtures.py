@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from gpuboard.store import Store
 from tests.support.postgres import Postgres
 from tests.support.server import Server, Service
 
@@ -18,9 +21,17 @@ def database_url(request, tmp_path):
     return request.getfixturevalue("postgres").new_database()
 
 
+@pytest.fixture(scope="session")
+def new_sqlite(tmp_path_factory):
+    """Gives the URL of a database in a folder. A copy is quicker than a migration."""
+    empty = tmp_path_factory.mktemp("empty") / "gpuboard.db"
+    Store(f"sqlite:///{empty}").close()
+    return lambda folder: f"sqlite:///{shutil.copy(empty, folder)}"
+
+
 @pytest.fixture
-def service(tmp_path):
-    with Service(f"sqlite:///{tmp_path}/gpuboard.db") as running:
+def service(new_sqlite, tmp_path):
+    with Service(new_sqlite(tmp_path)) as running:
         yield running
 
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import uuid4
 
 import msgspec
@@ -16,6 +16,8 @@ from gpuboard.store.notices import OLD_RUN, Hold, Notice
 # A slowdown has worsened once it has grown by both of these, which noise alone does not do.
 _WORSE_BY = 0.04
 _WORSE_BY_SHARE = 0.15
+# A finding that clears so soon after it returned is wavering at its threshold.
+_SWING = timedelta(days=14)
 
 
 @dataclass
@@ -56,7 +58,8 @@ def follow(
 
     for episode in unclaimed.values():
         update.ended.append(_cleared(episode, now))
-        wavers = episode.finding not in ids and any(event.action == "returned" for event in episode.events)
+        returns = (event.at for event in episode.events if event.action == "returned")
+        wavers = episode.finding not in ids and any(now - at < _SWING for at in returns)
         update.notices.insert(0, notice(episode, "cleared", now, "wavering" if wavers else None))
     return update
 
@@ -177,7 +180,7 @@ def _exceeds(fault: FaultState, size: float, parts: set[int]) -> bool:
 def _returned(episode: Episode, finding: Finding, now: datetime) -> tuple[Episode, Action | None]:
     """The device was never sound in between: say, a run was retracted and restored."""
     is_one_more_swing = [event.action for event in episode.events[-2:]] == ["returned", "cleared"]
-    events = episode.events[:-1] if is_one_more_swing else (*episode.events, Event(now, "returned"))
+    events = (*(episode.events[:-2] if is_one_more_swing else episode.events), Event(now, "returned"))
     episode, action = _continued(replace(episode, events=events, cleared_at=None), finding, now)
     return episode, action or "returned"
 

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 # A message waits for a lull, so that a burst is one message, but not so long that a minute passes.
 LULL = timedelta(seconds=10)
+_LOOKS_A_LULL = 10
 _LONGEST_WAIT = timedelta(seconds=35)
 # A finding that wavers at its threshold is told as cleared once it has stayed so for this long.
 SETTLED = timedelta(days=7)
@@ -68,7 +69,7 @@ def notifying(store: Store, settings: Settings) -> Iterator[None]:
             notices.subscribe(change.db, (receiver.id for receiver in receivers), datetime.now(UTC))
 
     def keep_telling(receiver: Receiver) -> None:
-        while not stopping.wait(1):
+        while not stopping.wait(LULL.total_seconds() / _LOOKS_A_LULL):
             try:
                 tell(store, receiver, settings.address, datetime.now(UTC))
             except (Problem, *OUTAGES) as error:
