@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class Assessment:
     unseen_spans: Sequence[tuple[datetime, datetime]]  # Where a fault began among runs that were not read.
     case_counts: Sequence[int]  # How many cases each of those runs measured.
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The same after an export or a match, so that its findings keep their addresses."""
         return f"{self.device.id} {catalog.identify(self.device.facts).slug}"

@@ -84,11 +84,14 @@ def build_context(
     present: list[Assessment] = []
     vanished: list[Assessment] = []
     for machine_id, neighbours in by_machine.items():
-        witnesses = _witnesses(lab, machine_id, run_times)
+        last_heard, witnesses = lab.machines[machine_id].last_run_at, None
         for one in neighbours:
             inherited = of_slots.get((machine_id, one.device.placements[-1].slot or ""))
             schedule = one.schedules.get(machine_id, inherited)
-            is_gone = schedule and _has_vanished(one, schedule, witnesses)
+            is_gone = False
+            if schedule and last_heard > _overdue(one, schedule):  # Seldom, and witnesses are costly.
+                witnesses = witnesses or _witnesses(lab, machine_id, run_times)
+                is_gone = _has_vanished(one, schedule, witnesses)
             (vanished if is_gone else present).append(one)
     by_card: dict[str, dict[Assessment, Speed]] = defaultdict(dict)
     for one in present:
@@ -129,13 +132,16 @@ def _witnesses(lab: Lab, machine_id: str, run_times: Mapping[int, Floats]) -> li
     return witnesses
 
 
+def _overdue(one: Assessment, schedule: Schedule) -> datetime:
+    return one.device.last_run_at + schedule.max_silence * _VANISHED_AFTER
+
+
 def _has_vanished(one: Assessment, schedule: Schedule, witnesses: Sequence[Floats]) -> bool:
     """Whether the machine has gone on reporting without this device for longer than its schedule allows."""
     if one.speed is None:
         return False
-    last = one.device.last_run_at
-    overdue = (last + schedule.max_silence * _VANISHED_AFTER).timestamp()
-    next_round = (last + schedule.usual_gap / 2).timestamp()
+    overdue = _overdue(one, schedule).timestamp()
+    next_round = (one.device.last_run_at + schedule.usual_gap / 2).timestamp()
     return any(
         len(times) >= _LEAST_MISSED_RUNS and times[-1] > overdue and times[-_LEAST_MISSED_RUNS] > next_round
         for times in witnesses
