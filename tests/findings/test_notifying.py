@@ -12,7 +12,7 @@ from itertools import count, pairwise
 import pytest
 
 from gpuboard.findings import notifying
-from gpuboard.store import Store, admin, notices, tables
+from gpuboard.store import Store, admin, tables
 from tests.findings.labs import NOW, daily, found
 from tests.findings.watched_lab import WatchedLab
 from tests.support.runs import make_result, make_run
@@ -73,8 +73,7 @@ def test_two_replicas_tell_once_and_again_if_the_receiver_was_down(database_url,
 def told(service, hook):
     """Gives the messages that are sent so many seconds from now."""
     receiver = notifying.Receiver(1, hook.url)
-    with service.store.change() as change:
-        notices.subscribe(change.db, [receiver.id], datetime.now(UTC))
+    notifying.subscribe(service.store, [receiver], datetime.now(UTC))
 
     def after(seconds):
         service.app.state.watcher.recorded()
@@ -135,6 +134,14 @@ def test_a_bulk_load_is_one_message_and_holds_up_no_other(database_url):
         assert round_() == []
         lab.wait(30)
         assert lab.inbox.titles() == ["gpuboard: 18 wrong answers opened"]
+
+
+def test_a_new_receiver_hears_nothing_of_an_earlier_load(service):
+    service.post(*daily("a", [WRONG], until=30))
+    service.app.state.watcher.recorded()
+    lab = WatchedLab(service.store, datetime.now(UTC) + timedelta(minutes=1))
+    lab.wait(60)
+    assert lab.inbox.titles() == []
 
 
 @pytest.mark.parametrize("acknowledged", [False, True])

@@ -6,7 +6,6 @@ from datetime import timedelta
 from gpuagent import report
 from gpuboard.findings import notifying
 from gpuboard.findings.watcher import Watcher
-from gpuboard.store import notices
 from gpuboard.store.ingest import compress, ingest
 
 
@@ -35,8 +34,7 @@ class WatchedLab:
     def __init__(self, store, now):
         self.store, self.now, self.inbox = store, now, Inbox()
         self.restart()
-        with store.change() as change:
-            notices.subscribe(change.db, [self.inbox.id], now)
+        notifying.subscribe(store, [self.inbox], now)
 
     def restart(self):
         self.watcher = Watcher(self.store, clock=lambda: self.now)

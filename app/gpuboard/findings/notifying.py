@@ -65,8 +65,7 @@ def notifying(store: Store, settings: Settings) -> Iterator[None]:
     """Each receiver has a thread, so one that is down holds up no other."""
     receivers, stopping = receivers_of(settings), threading.Event()
     if receivers:
-        with store.change() as change:
-            notices.subscribe(change.db, (receiver.id for receiver in receivers), datetime.now(UTC))
+        subscribe(store, receivers, datetime.now(UTC))
 
     def keep_telling(receiver: Receiver) -> None:
         while not stopping.wait(LULL.total_seconds() / _LOOKS_A_LULL):
@@ -86,6 +85,12 @@ def notifying(store: Store, settings: Settings) -> Iterator[None]:
         stopping.set()
         for thread in threads:
             thread.join()
+
+
+def subscribe(store: Store, receivers: Sequence[Receiver], now: datetime) -> None:
+    _end_holds(store, now)  # Or a new receiver would hear of a load that ended while nobody listened.
+    with store.change() as change:
+        notices.subscribe(change.db, (receiver.id for receiver in receivers), now)
 
 
 def tell(store: Store, receiver: Receiver, address: str, now: datetime) -> None:
