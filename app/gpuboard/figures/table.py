@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuboard.figures.columns import quantile
+from gpuboard.figures.columns import Indices, quantile
 from gpuboard.figures.figure import Figure, Series
 
 _MEDIANS = ("rate", "end_to_end_rate", "watts", "sustained_rate", "sustained_watts")
@@ -95,7 +95,7 @@ def across_devices(tables: Sequence[FigureTable]) -> dict[Series, Figure]:
     groups_of = {layout: np.array([index[one] for one in layout.headings], np.intp) for layout in layouts}
 
     # One row for each figure of each device, with the group of its heading.
-    numbers = np.frombuffer(b"".join(table.numbers.tobytes() for table in tables), _NUMBERS)
+    numbers = np.concatenate([table.numbers.view(np.uint8) for table in tables]).view(_NUMBERS)
     groups = np.concatenate([groups_of[table.layout] for table in tables])
     clean, flags, start = np.ones(len(groups), bool), defaultdict[int, set[str]](set), 0
     for table in tables:
@@ -107,7 +107,7 @@ def across_devices(tables: Sequence[FigureTable]) -> dict[Series, Figure]:
     counted = clean | ~has_clean[groups]
 
     figures: dict[Series, Figure] = {}
-    for group, summary in enumerate(_summarise(numbers[counted], groups[counted]).tolist()):
+    for group, summary in enumerate(_summarise(numbers, groups, np.flatnonzero(counted)).tolist()):
         series, unit = headings[group]
         figure = _figure(summary, unit, () if has_clean[group] else tuple(sorted(flags[group])))
         # Scripts may disagree on the unit of their own workload; the commonest stands.
@@ -116,9 +116,10 @@ def across_devices(tables: Sequence[FigureTable]) -> dict[Series, Figure]:
     return figures
 
 
-def _summarise(numbers: NDArray[np.void], groups: NDArray[np.intp]) -> NDArray[np.void]:
+def _summarise(numbers: NDArray[np.void], groups: Indices, counted: Indices) -> NDArray[np.void]:
     """A row for each group. Groups of one size make a table together, so that none is padded."""
-    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    groups = groups[counted]
+    order, sizes = counted[np.argsort(groups, kind="stable")], np.bincount(groups)
     starts = np.cumsum(sizes) - sizes
     summaries = np.empty(len(sizes), _NUMBERS)
     summaries["count"] = sizes
