@@ -49,8 +49,9 @@ def add(change: Change, new: Sequence[Notice]) -> None:
         return
     db, now = change.db, new[0].at
     of_these = among(notices.c.finding, {one.finding for one in new})
-    outdated = delete(notices).where(of_these, notices.c.held == "wavering")
-    never_told = set(db.scalars(outdated.returning(notices.c.finding)))
+    outdated = of_these & (notices.c.held == "wavering")
+    never_told = set(db.scalars(select(notices.c.finding).where(outdated)))
+    db.execute(delete(notices).where(outdated))
     # A load passes through weeks in a moment, and its message must end on how things stand.
     loading = set(db.scalars(select(notices.c.finding).where(of_these, notices.c.held == "load")))
     new = [
