@@ -7,6 +7,7 @@ from itertools import pairwise
 from gpuboard.findings.twins import twins_of
 from gpuboard.placements import installed
 from gpuboard.store import admin
+from gpuboard.views.concerns import gather_concerns
 from gpuboard.views.machine import MachineQuery, view_machine
 from tests.findings.lab_year import FULL_RATE, SETTLED, START, SimulatedLab
 from tests.findings.lab_year_admin import Admin
@@ -157,7 +158,8 @@ class Year:
     def _check_page(self, machine, card):
         now = card.sightings[-1]
         query = MachineQuery(device=self.lab.device(card.id).key, workload="fft", size=2048)
-        view = view_machine(self.lab, self.lab.machine(machine.name), query, self.store)
+        concerns = gather_concerns(self.store, self.current.open)
+        view = view_machine(self.lab, self.lab.machine(machine.name), query, self.store, concerns)
         figure = next(row.figure for row in view.figures if row.workload == "fft")
         if len(card.stretches("speed")[-1]) * self.truth.period.days > 9 and "fft" not in now.broken:
             share = figure.rate / FULL_RATE / now.speed

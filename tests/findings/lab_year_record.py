@@ -62,9 +62,9 @@ class Record:
         body = "".join(body for _, body in messages)
         told = {finding: action.endswith("leared") for action, finding in _ENTRY.findall(body)}
         for finding, has_cleared in told.items():
-            if finding in self._wavering and finding not in self._owed:
-                continue
-            expect("a message has true news", self._owed.pop(finding, None) is has_cleared, finding, body)
+            owed = self._owed.pop(finding, None)
+            if finding not in self._wavering:
+                expect("a message has true news", owed is has_cleared, finding, body)
         untold = set() if " more: " in body else self._owed.keys() - self._wavering
         if told:
             self.year.tally["news is told in a minute" if was_up else "news is told after an outage"] += 1

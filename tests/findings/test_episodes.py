@@ -140,6 +140,13 @@ def test_of_two_upgrades_in_a_row_the_one_that_cost_is_named(service, between, b
     assert f"from {blamed}" in only(found(service, runs), "change")["summary"]
 
 
+@pytest.mark.parametrize("between", [0.95, 0.88, 0.75])
+def test_a_fall_that_starts_at_an_upgrade_keeps_its_cause(service, between):
+    runs = daily("a", [1] * 8 + [between] + [0.6] * 12, driver=["1"] * 8 + ["2"] * 13)
+    for some in (runs[:13], runs[13:17], runs[17:]):
+        assert "from 1 to 2" in only(found(service, some, kind="change"), "change")["summary"]
+
+
 def test_acknowledgements_follow_a_card_that_the_catalogue_comes_to_list(service, monkeypatch):
     card, listed = {"name": "Acme 9"}, catalog.listed_cards()["geforce-gtx-580"]
     before = found(

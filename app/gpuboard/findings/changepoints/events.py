@@ -12,7 +12,7 @@ from gpuboard.figures.columns import Floats
 from gpuboard.findings import causes
 from gpuboard.findings.case_groups import CaseGroup, Effect, explain, prominence
 from gpuboard.findings.causes import Upgrade
-from gpuboard.findings.changepoints.search import LEAST_AGREEMENT, Shift, find_shifts
+from gpuboard.findings.changepoints.search import LEAST_AGREEMENT, SMALLEST_STEP, Shift, find_shifts
 from gpuboard.findings.rate_history import RateHistory
 from gpuboard.store.run_features import RunRef
 
@@ -51,10 +51,11 @@ def _upgrades(rates: RateHistory, shift: Shift) -> tuple[Upgrade, ...]:
         pair for pair in pairwise([last, *later]) if (shift.values[pair[1]] - halfway) * shift.size > 0
     )
     left, arrived = next(crossings, (last, first))
-    exact = causes.upgrades(versions(left), versions(arrived))
-    return (
-        exact or causes.upgrades(versions(last), versions(first)) or causes.upgrades(*map(versions, nearby))
-    )
+    places = [(left, arrived), (last, first), nearby]
+    # A run that was already slow may be the start of a fall, whichever side the search has put it on.
+    if shift.size < 0 and last and shift.values[last] < shift.before.mean - SMALLEST_STEP:
+        places.append((last - 1, first))
+    return next(filter(None, (causes.upgrades(versions(old), versions(new)) for old, new in places)), ())
 
 
 def _by_event(rates: RateHistory, shifts: Sequence[Shift]) -> list[list[Shift]]:
