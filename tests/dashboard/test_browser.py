@@ -1,4 +1,5 @@
 import csv
+import re
 from dataclasses import replace
 from itertools import islice
 from typing import get_args
@@ -121,6 +122,18 @@ def test_after_back_the_controls_show_what_the_page_uses(lab, open_page):
     drawn(page)
     expect(page.get_by_role("combobox", name="Rank by")).to_have_value("")
     expect(page.get_by_label("Asking price of GeForce GTX 580", exact=True)).to_have_value("")
+
+
+def test_a_folded_setting_opens_within_a_phone_and_shows_once_it_is_set(lab, open_page):
+    page = open_page(lab, "/?q=960m")
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.get_by_text("More", exact=True).click()
+    backend = page.get_by_role("combobox", name="Backend")
+    expect(backend).to_be_in_viewport(ratio=1)
+    with page.expect_navigation():
+        backend.select_option("opencl")
+    expect(page.locator("#settings summary")).to_have_text("OpenCL")
+    expect(score(page, "GeForce GTX 960M")).to_have_attribute("data-tip", re.compile("our OpenCL kernel"))
 
 
 def test_a_card_left_out_by_the_budget_is_found_and_takes_only_a_valid_price(lab, open_page):
