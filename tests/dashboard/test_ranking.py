@@ -186,7 +186,8 @@ def test_the_versions_of_a_workload_stand_side_by_side_oldest_first(service):
 def test_a_card_is_not_missed_in_a_precision_that_it_never_had(lab):
     lab.post(make_run("L4", 58, results=[make_result(precision="bf16", rate=5e13)]))
     ranking = lab.get("/ranking", precision="bf16")
-    assert (ranking["items"][0]["card"], ranking["unranked"]) == ("l4", [])
+    assert [row["card"] for row in ranking["scorecard"]["sections"][0]["rows"]] == ["l4"]
+    assert ranking["unranked"] == []
     assert "bf16" not in {row["precision"] for row in lab.get(f"/cards/{GTX_580}")["figures"]}
 
 
