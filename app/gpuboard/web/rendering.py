@@ -18,6 +18,7 @@ from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
 from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK
 from gpuboard.views.precision_ratio import RATIO_WORKLOADS
+from gpuboard.views.shown_rate import Rate
 from gpuboard.views.standing import slot_text
 from gpuboard.views.versions import family
 from gpuboard.web import links
@@ -60,6 +61,13 @@ def _card_link(slug: str, name: str, colour: str | None = None) -> Markup:
     return Markup('<a class="card" href="/cards/{}"{}>{}</a>').format(slug, swatch, name)
 
 
+@lru_cache(maxsize=1024)
+def _score_cell(figure: Rate, share: float | None, change: float | None, has_rivals: bool) -> Markup:
+    """A scorecard has hundreds, and a run that arrives changes few of them."""
+    macro = vars(templates.get_template("parts.html").module)["score"]
+    return Markup(macro(figure, share, change, has_rivals))
+
+
 def _options(values: list[str], title_filter: str | None = None) -> list[tuple[str, str]]:
     title = templates.filters[title_filter] if title_filter else str
     return [(value, title(value)) for value in values]
@@ -95,6 +103,7 @@ templates.globals.update(
     card_link=_card_link,
     beside_row=beside_row,
     heat_row=heat_row,
+    score_cell=_score_cell,
     is_local=is_local,
     public_url=public_url,
     changed_url=links.changed_url,

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 from gpuboard.web.colours import NEUTRAL
@@ -64,6 +65,7 @@ def plain(text: str) -> str:
     return html.escape(text, quote=False)
 
 
+@lru_cache(maxsize=1024)
 def hover(heading: str, *lines: str) -> str:
     return "<br>".join([f"<b>{plain(heading)}</b>", *(plain(line) for line in lines if line)])
 
