@@ -41,6 +41,8 @@ create_prefix() {
     micromamba create --quiet --yes --platform win-64 --prefix "$drive/Python" --channel conda-forge python=3.13 ucrt
     # Its queries abort under Wine 8, and the platform module does without it.
     rm "$drive/Python/DLLs/_wmi.pyd"
+    # Wine 8 lacks this call too, and shutil does without it.
+    echo 'import _winapi; del _winapi.CopyFile2' >"$drive/Python/Lib/sitecustomize.py"
     windows 'C:\Python\python.exe' -m venv "$venv"
 
     install_for_windows "$drive/Intel" intel-opencl-rt intel-cmplr-lib-rt
