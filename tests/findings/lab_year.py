@@ -41,6 +41,7 @@ class SimulatedCard:
     broken: frozenset[str] = frozenset()
     errs_next: bool = False
     retired: bool = False
+    swept_at: datetime = START
     sightings: list[Sighting] = field(default_factory=list)
 
     def __str__(self):
@@ -65,7 +66,8 @@ class SimulatedCard:
         if not earlier or now[0].broken or earlier[-1][0].broken:
             return False
         # Going back to a level that was once its normal one only takes a gain away.
-        floor = min(earlier[0][0].speed, earlier[-1][0].speed)
+        first_held = next((stretch for stretch in earlier if len(stretch) >= SETTLED), earlier[0])
+        floor = min(stretch[0].speed for stretch in (earlier[0], first_held, earlier[-1]))
         return now[0].speed < floor and len(earlier[-1]) >= SETTLED and len(now) <= FRESH
 
 
@@ -252,6 +254,7 @@ class SimulatedLab:
         if not machine.offline_rounds:
             sizes = range(3000, 3160)
             self._by_hand.append(self._measure(card, machine, slot, ago=self.period / 3, sizes=sizes))
+            card.swept_at = self.now
             self.note(f"{card} sweeps")
 
     _EVENTS = (

@@ -93,7 +93,7 @@ class Admin:
         if now[0].at > seen:
             if not earlier or now[0].broken > earlier[-1][0].broken:
                 self.year.expect("a new or wider crash is open", self._open(card, "failing"), card)
-        elif self._was_steady(card, now, seen):
+        elif self._was_steady(card, now, seen) and card.swept_at <= seen:  # A sweep may fail more cases.
             alone = [finding for finding in self._open(card, "failing") if len(finding.devices) == 1]
             self.year.expect("an acknowledged crash stays so", not alone, card)
 

@@ -40,7 +40,7 @@ class Year:
     def _deliver(self, runs):
         self.server.now = self.truth.now
         self.server.receive(runs)
-        for card in self.truth.cards:
+        for card in self._cards_seen():
             if (
                 card.retired
                 and self.truth.is_online
@@ -48,6 +48,10 @@ class Year:
             ):
                 admin.retire_device(self.store, device, retired=True)
         self.current, self.lab = self.server.watcher.recorded(), self.store.lab()
+
+    def _cards_seen(self):
+        """A spare may come and go while its machine is off."""
+        return [card for card in self.truth.cards if card.sightings]
 
     def _check(self):
         self.record.check()
@@ -62,7 +66,7 @@ class Year:
                 if card.is_settled:
                     self._check_faults(machine, card)
                     self._check_page(machine, card)
-        for card in self.truth.cards:
+        for card in self._cards_seen():
             self._check_life(card)
             self.admin.check(card)
             self.record.check_relapse(card)
