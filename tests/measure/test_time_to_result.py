@@ -1,5 +1,6 @@
 """What shortens a run, and what it shows meanwhile."""
 
+import multiprocessing
 import os
 import time
 from dataclasses import replace
@@ -23,6 +24,7 @@ from gpuagent.system.terminal import err
 from gpuagent.system.threads import Cores, map_blocks
 from gpuagent.timing.cores import Usage
 from gpuagent.timing.jobs import BurstJob, SustainJob
+from gpuagent.timing.worker import attempt
 from tests.measure.simulated import GT_720, GTX_580, GTX_960M
 
 
@@ -112,10 +114,22 @@ def spin(seconds):
     return os.getpid()
 
 
-def test_the_pools_work_counts_as_the_cases_own():
-    before = Usage.now()
-    assert len({*Pool.map(spin, [0.2, 0, 0], processes=2), os.getpid()}) == 3
+def test_the_pools_work_counts_as_the_cases_own_and_no_process_starts_without_a_task():
+    before, earlier = Usage.now(), set(multiprocessing.active_children())
+    workers = set(Pool.map(spin, [0.2, 0], processes=5))
+    assert len(workers - {os.getpid()}) == 2
+    assert {child.pid for child in set(multiprocessing.active_children()) - earlier} <= workers
     assert Usage.now().process - before.process >= 0.2
+
+
+def test_pi_starts_no_more_processes_than_the_memory_holds(open_context, monkeypatch):
+    context = open_context(-1, "cpu")
+    monkeypatch.setattr(Cores, "count", 256)
+    monkeypatch.setattr("gpuagent.timing.context.memory_left", lambda: [2 * 2**30])
+    monkeypatch.setattr(Pool, "map", None)
+    result = attempt(job("pi", 2**28, "cpu"), lambda: context)
+    assert result.status == "skipped"
+    assert "memory" in result.reason
 
 
 @given(count=st.integers(0, 300), step=st.integers(1, 40), threads=st.integers(1, 5))

@@ -86,7 +86,8 @@ class Child(contextlib.AbstractContextManager["Child"]):
             # Drivers start compilers and linkers of their own.
             with contextlib.suppress(psutil.Error):
                 for descendant in psutil.Process(self.pid).children(recursive=True):
-                    descendant.kill()
+                    with contextlib.suppress(psutil.Error):
+                        descendant.kill()
             self._process.kill()
             self._process.join(KILL_PATIENCE if wait else 0)
         self._pipe.close()

@@ -6,6 +6,9 @@ from typing import ClassVar
 
 from gpuagent.system.child import Channel, Child, environment
 
+# The memory of an interpreter with NumPy, beside what it shares with the others.
+PROCESS_BYTES = 32 * 2**20
+
 
 class Pool:
     """Its processes start when they are first needed, and end with this one."""
@@ -17,7 +20,9 @@ class Pool:
     @classmethod
     def map[Task, T](cls, function: Callable[[Task], T], tasks: Sequence[Task], processes: int) -> list[T]:
         """A process takes the next task when it is free. Raises ChildLostError."""
-        if min(len(tasks), processes) == 1:
+        # One without a task would not be waited for, and would still be loading during the next timed call.
+        processes = min(len(tasks), processes)
+        if processes == 1:
             return [function(task) for task in tasks]
         # Each would otherwise start a thread of OpenBLAS for every core.
         with environment(OPENBLAS_NUM_THREADS="1"):

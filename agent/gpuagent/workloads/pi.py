@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, HostArray, UnsupportedError
-from gpuagent.system.pool import Pool
+from gpuagent.system.pool import PROCESS_BYTES, Pool
 from gpuagent.system.threads import Cores
 from gpuagent.workloads import Array, Call, Case, Check, Checker, Tuning, ceil_div
 from gpuagent.workloads.built_in import OWN_KERNELS, BuiltIn, kernel_source
@@ -40,6 +40,11 @@ class Pi(BuiltIn):
 
     def arrays(self, case: Case) -> Sequence[Array]:
         return [Array((ceil_div(case.size, self._points_a_count(case)),), np.uint32)]
+
+    def scratch_bytes(self, case: Case) -> int:
+        """A container may have all of a large host's cores, and little of its memory."""
+        processes = min(Cores.count, ceil_div(case.size, NUMPY_STREAM))
+        return 0 if self.uses_own_kernel(case) else processes * PROCESS_BYTES
 
     def candidates(self, backend: Backend, case: Case) -> Sequence[Tuning]:
         if case.size > MAX_POINTS:
