@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 from gpuagent.report import Device, Fault, LoadRate
 
 TRANSFERS, MEMORY, ARITHMETIC = "transfers", "memory", "arithmetic"
+# A card is up to 15% faster until its power limit takes hold, so a shorter test would fail sound cards later.
+SETTLED_MINUTES = 0.25
 
 
 class Model(NamedTuple):

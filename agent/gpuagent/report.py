@@ -305,6 +305,7 @@ class Verification(Document):
     faults: Faults = Field(default_factory=list)
     baseline: Text | None = Field(None, description="Its name; none if speed was not judged")
     tolerance_percent: Reading
+    minutes: Reading = Field(1, description="How long the load was set to last")
     loads: Annotated[list[Load], Field(max_length=MAX_LOADS, fail_fast=True)] = Field(default_factory=list)
     node_verdict: VerificationVerdict
     node_faults: Faults = Field(default_factory=list, description="Those of no slot, such as a missing card")

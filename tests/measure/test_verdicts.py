@@ -48,10 +48,10 @@ def kinds(verifications):
 
 @pytest.fixture
 def file_of(tmp_path):
-    def save(*slots):
+    def save(*slots, lasting=1, used_for=1):
         path = tmp_path / "good.jsonl"
-        path.write_text("\n".join(run.to_json() for run in judge(slots, Criteria(5), {})))
-        return BaselineFile.read(path)
+        path.write_text("\n".join(run.to_json() for run in judge(slots, Criteria(5, minutes=lasting), {})))
+        return BaselineFile.read(path, used_for)
 
     return save
 
@@ -158,8 +158,15 @@ def test_the_gravest_fault_gives_the_exit_code_and_spares_the_other_card(card, e
 def test_a_file_that_is_no_baseline_is_refused(tmp_path, text, complaint):
     (tmp_path / "file").write_text(text)
     with pytest.raises(AgentError, match=complaint) as refusal:
-        BaselineFile.read(tmp_path / "file")
+        BaselineFile.read(tmp_path / "file", minutes=1)
     assert refusal.value.code == Exit.USAGE
+
+
+def test_a_test_too_short_to_settle_is_a_baseline_only_for_one_as_short(file_of):
+    for lasting, used_for in ((0.05, 0.05), (1, 0.05), (0.25, 60)):
+        assert file_of(slot(), lasting=lasting, used_for=used_for).baseline(card_facts(0))
+    with pytest.raises(AgentError, match=r"--minutes 0\.25"):
+        file_of(slot(), lasting=0.05, used_for=1)
 
 
 @pytest.mark.parametrize("saved", [{"name": "Other"}, {"slowed": READINGS}])

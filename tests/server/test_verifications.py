@@ -19,6 +19,7 @@ def arithmetic(service, **model):
 
 def test_the_baseline_counts_each_sound_card_of_the_model_once(any_service):
     service = any_service
+    store_runs(service.store, make_verification({"rate": 690e12}, machine="node-briefly", minutes=0.05))
     assert arithmetic(service) == []
     for _ in range(4):
         store_runs(service.store, make_verification({"rate": 590e12}, machine="node-often"))

@@ -21,12 +21,13 @@ def make_load(name, rate, start, points, heat):
     return {"name": name, "setup": SETUP, "unit": unit, "rate": rate, "curve": curve}
 
 
-def make_verification(*slots, machine="node-1", points=5, node_faults=(), **device):
+def make_verification(*slots, machine="node-1", points=5, node_faults=(), minutes=1, **device):
     """Each slot is a dictionary that may give its `rate`, `faults`, `status` and `health`."""
     failed = node_faults or any(slot.get("faults") for slot in slots)
     node = {
         "id": str(uuid4()),
         "tolerance_percent": 5,
+        "minutes": minutes,
         "node_verdict": "fail" if failed else "pass",
         "node_faults": list(node_faults),
         "slots": len(slots),

@@ -46,8 +46,8 @@ def verify(
     from gpuagent.runner.verification import Criteria, exit_code, verify_node
 
     selection = Selection(device or (), [str(name) for name in backend or ()], prefer_gpus=True, share=share)
-    criteria = Criteria(tolerance, BaselineFile.read(baseline) if baseline else None, expect_gpus, share)
-    measure = partial(verify_node, selection, minutes * 60, criteria)
+    baseline_file = BaselineFile.read(baseline, minutes) if baseline else None
+    measure = partial(verify_node, selection, Criteria(tolerance, baseline_file, expect_gpus, share, minutes))
     send = bool(load_settings().server)
     runs, delivery = execute(measure, show_verdicts, send=send, as_json=as_json, output=output)
     code = exit_code([run.verification for run in runs if run.verification])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from gpuagent.baselines import TRANSFERS, Model, pooled, sets_a_baseline
+from gpuagent.baselines import SETTLED_MINUTES, TRANSFERS, Model, pooled, sets_a_baseline
 from gpuagent.delivery.outbox import read_run_file
 from gpuagent.delivery.sending import connect
 from gpuagent.errors import AgentError, Exit
@@ -26,7 +26,8 @@ class BaselineFile:
     cards: Sequence[CardLoads]
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, minutes: float) -> Self:
+        """For a test of `minutes`."""
         try:
             runs = read_run_file(path)
         except AgentError as error:
@@ -38,7 +39,15 @@ class BaselineFile:
                 "whole node's load. Make a baseline on a good node with `gpuagent verify --output FILE`.",
                 Exit.USAGE,
             )
-        sound = [CardLoads(device, each.loads) for device, each in verified if sets_a_baseline(each.faults)]
+        shortest = min(minutes, SETTLED_MINUTES)
+        as_long = [(device, each) for device, each in verified if each.minutes >= shortest]
+        if not as_long:
+            raise AgentError(
+                f"{path} holds only shorter tests than this, and a card is faster in its first seconds. "
+                f"Make a baseline with --minutes {shortest:g} or more.",
+                Exit.USAGE,
+            )
+        sound = [CardLoads(device, each.loads) for device, each in as_long if sets_a_baseline(each.faults)]
         return cls(path, sound)
 
     def baseline(self, device: Device) -> Baseline | None:

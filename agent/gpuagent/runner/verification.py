@@ -45,6 +45,7 @@ class Criteria:
     baseline_file: BaselineFile | None = None
     expected_gpus: int = 0
     share: bool = False
+    minutes: float = 1
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,6 @@ class TestedSlot(CardLoads):
 
 def verify_node(
     selection: Selection,
-    seconds: float,
     criteria: Criteria,
     settings: AgentSettings,
     journal: Journal,
@@ -75,7 +75,7 @@ def verify_node(
         )
         lanes = make_lanes(assignments, settings.describe_machine(), journal, flags, share=criteria.share)
         try:
-            load_together(lanes, VerificationSuite(seconds))
+            load_together(lanes, VerificationSuite(criteria.minutes * 60))
         except BaseException:
             for unjudged in filter(None, map(Lane.report, lanes)):
                 keep(unjudged)
@@ -126,6 +126,7 @@ def judge(slots: Sequence[TestedSlot], criteria: Criteria, server: Mapping[Model
             faults=list(slot.faults[:MAX_FAULTS]),
             baseline=slot.baseline,
             tolerance_percent=criteria.tolerance_percent,
+            minutes=criteria.minutes,
             loads=list(slot.loads),
             node_verdict=node_verdict,
             node_faults=node_faults,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, exists, select
 
 from gpuagent import report
-from gpuagent.baselines import pooled, sets_a_baseline
+from gpuagent.baselines import SETTLED_MINUTES, pooled, sets_a_baseline
 from gpuagent.health import Symptom, symptoms
 from gpuboard.store import Store
 from gpuboard.store.database import among
@@ -63,7 +63,9 @@ class HealthCheck:
 def columns(run: report.Run) -> dict[str, Any]:
     """Of `runs`."""
     verification = run.verification
-    rates = pooled([verification.loads]) if verification and sets_a_baseline(verification.faults) else []
+    rates = []
+    if verification and verification.minutes >= SETTLED_MINUTES and sets_a_baseline(verification.faults):
+        rates = pooled([verification.loads])
     return {
         "verification": verification and verification.id,
         "unfit": True if verification and verification.verdict == "fail" else None,
