@@ -14,4 +14,5 @@ for run in read_run_file(Path(sys.argv[1])):
     name = "-".join(["reference", *run.device.name.lower().split()])
     machine = Machine(id=name, name="reference")
     device = run.device.model_copy(update={"id": name, "pci_address": None})
-    print(run.model_copy(update={"machine": machine, "device": device}).to_json())
+    health = run.health and run.health.model_copy(update={"serial": None})
+    print(run.model_copy(update={"machine": machine, "device": device, "health": health}).to_json())
