@@ -179,6 +179,13 @@ def test_a_slice_has_its_share_of_the_tensor_cores():
     assert catalog.ceiling(card, "gemm", "bf16", 8192) == pytest.approx(312e12 * 14 / 108, rel=0.01)
 
 
+@pytest.mark.parametrize("workload", ["fft", "heat", "copy", "fma"])
+def test_only_gemm_has_a_ceiling_in_a_tensor_precision(workload):
+    card = catalog.identify(gpu("NVIDIA H200", 132, compute_capability="9.0"))
+    assert catalog.ceiling(card, workload, "fp32", 4096)
+    assert catalog.ceiling(card, workload, "bf16", 4096) is None
+
+
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_every_card_has_an_upper_bound(precision):
     result = Result(**make_result(precision=precision, rate=1e17))

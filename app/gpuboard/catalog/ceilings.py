@@ -3,7 +3,14 @@
 import math
 from functools import cache
 
-from gpuagent.definitions import PRECISIONS, WORKLOADS, Precision, WorkloadDefinition, matrix_bytes
+from gpuagent.definitions import (
+    PRECISIONS,
+    TENSOR_PRECISIONS,
+    WORKLOADS,
+    Precision,
+    WorkloadDefinition,
+    matrix_bytes,
+)
 from gpuagent.report import Device, Result
 from gpuboard.catalog.card import Card
 from gpuboard.catalog.identification import fits_count, identify
@@ -40,6 +47,8 @@ def ceiling(
     """Work a second. A measured `bandwidth`, in bytes a second, replaces the specified one."""
     definition = _definition(workload, precision)
     if definition is None or card.specs.has_hardware(precision) is False:
+        return None
+    if precision in TENSOR_PRECISIONS and definition.arithmetic != "matrix":
         return None
     by_arithmetic = definition.arithmetic and peak(card, precision, matrix=definition.arithmetic == "matrix")
     if not definition.memory_passes:
