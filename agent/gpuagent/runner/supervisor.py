@@ -31,9 +31,8 @@ class Worker:
     def __init__(self, backend: BackendName, state_dir: Path) -> None:
         self._child = Child(serve, backend, state_dir, orphan_mark=orphan_mark(state_dir))
 
-    def assign(self, device: LocalDevice, listen: Listener) -> None:
+    def assign(self, device: LocalDevice) -> None:
         """Once, before anything else."""
-        self._listen = listen
         self._child.send(device)
 
     def ask[T](self, question: Callable[[LocalDevice], T], patience: float) -> T:
@@ -41,14 +40,15 @@ class Worker:
         self._child.send(question)
         return cast(T, self._child.receive(patience))
 
-    def execute(self, job: Job, patience: float) -> tuple[Result, dict[str, str]]:
+    def execute(self, job: Job, listen: Listener) -> tuple[Result, dict[str, str]]:
         """The result and the versions of the libraries used so far. Raises ChildLostError."""
         self._child.send(job)
-        while not isinstance(answer := self._child.receive(patience), tuple):
-            self._listen(answer)
+        patience = PATIENCE
+        while not isinstance(answer := self._child.receive(patience + job.expected_seconds), tuple):
+            listen(answer)
             if answer == READY:
                 self._child.send(None)
-                patience = PATIENCE_UNDER_LOAD + job.expected_seconds
+                patience = PATIENCE_UNDER_LOAD
         result, versions = answer
         return result, versions
 
@@ -69,7 +69,7 @@ class Supervisor:
     def start(self, spare: Worker | None = None) -> Worker:
         if not self._worker:
             self._worker = spare or Worker(self._backend, self._state_dir)
-            self._worker.assign(self._device, self.listen)
+            self._worker.assign(self._device)
         return self._worker
 
     def ask[T](self, question: Callable[[LocalDevice], T], patience: float) -> T:
@@ -89,7 +89,7 @@ class Supervisor:
         if self.refusal:
             return without_rate(job.key, "skipped", self.refusal)
         try:
-            result, versions = self.start().execute(job, PATIENCE + job.expected_seconds)
+            result, versions = self.start().execute(job, self.listen)
             self.versions |= versions
         except ChildLostError as error:
             result = without_rate(job.key, "failed", f"the worker process {error}")

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpuagent.backends import Backend, DeviceArray, Kernel, Launch
+from gpuagent.system.threads import map_items
 from gpuagent.workloads import ceil_div
 
 SOURCE = files(__package__).joinpath("stopwatch.cl").read_text("utf-8")
@@ -152,7 +153,8 @@ class Stopwatch:
 
     def poison(self, array: DeviceArray, size: int) -> None:
         if isinstance(array, np.ndarray):
-            array.reshape(-1).view(np.uint8).fill(0xFF)
+            memory = array.reshape(-1).view(np.uint8)
+            map_items(lambda block: memory[block].fill(0xFF), len(memory), 1)
         else:
             self._poison(ceil_div(size, 4 * self._group_size), array, np.uint64(size))
             self._backend.finish()

@@ -108,4 +108,4 @@ def _bind_scipy(backend: Backend, source: HostArray, target: HostArray) -> Call:
         answers.clear()
         answers.append(scipy.fft.fft2(source, workers=Cores.count))
 
-    return Call(launch, collect=lambda: np.copyto(target, answers.pop()), poison=answers.clear)
+    return Call(launch, collect=lambda: backend.write(target, answers.pop()), poison=answers.clear)
