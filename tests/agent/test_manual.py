@@ -23,9 +23,9 @@ def options_of(command):
 
 
 def passages_about(command):
-    """The sections that it heads, and the paragraphs, table rows and lines of code that name it."""
+    """The sections that it heads, and the paragraphs, list items and lines of code that name it."""
     headed = [text for text in AGENT_MANUAL.split("\n## ") if command in text.splitlines()[0].split()]
-    passages = re.split(r"\n\n|\n(?=\||gpuagent )", AGENT_MANUAL)
+    passages = re.split(r"\n\n|\n(?=\||gpuagent |- `gpuagent )", AGENT_MANUAL)
     return "\n".join(headed + [text for text in passages if f"gpuagent {command}" in text])
 
 

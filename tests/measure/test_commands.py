@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
 
 import pytest
 
@@ -55,6 +56,18 @@ def test_the_example_workload_runs_with_its_exact_check(agent, request):
     done = agent("run", "--workload", request.config.rootpath / "examples/mod2.py", "--size", 2048, "--json")
     results = [result for run in runs_of(done) for result in run.results]
     assert {(result.status, result.unit, result.check.error) for result in results} == {("ok", "bit", 0)}
+
+
+def test_the_floating_point_example_passes_its_check_and_fails_without_a_term(agent, request, tmp_path):
+    example = request.config.rootpath / "examples/matvec.py"
+    broken = tmp_path / "matvec.py"
+    broken.write_text(example.read_text("utf-8").replace("i < n;", "i < n - 1;"), "utf-8")
+    workloads = ("--workload", example, "--workload", broken)
+    done = agent("run", *workloads, "--precision", "fp32", "--size", 300, "--json")
+    statuses = defaultdict(set)
+    for result in (result for run in runs_of(done) for result in run.results):
+        statuses[result.workload].add(result.status)
+    assert list(statuses.values()) == [{"ok"}, {"wrong"}]
 
 
 def test_a_wrong_answer_exits_3(agent, tmp_path):

@@ -17,7 +17,7 @@ from tests.server.support import ROOT, contents, examples
 from tests.support.runs import make_run
 from tests.support.server import Server, Service, environment
 
-DEPLOYMENT = (ROOT / "docs" / "deployment.md").read_text()
+REFERENCE = (ROOT / "docs" / "server.md").read_text()
 
 
 def shell(script, folder, variables):
@@ -36,7 +36,7 @@ def commands(command, words):
 
 
 def test_every_command_option_and_setting_is_documented():
-    rows = DEPLOYMENT.partition("## Commands")[2].splitlines()
+    rows = REFERENCE.partition("## Commands")[2].splitlines()
     found = dict(commands(typer.main.get_command(cli.app), "gpuboard"))
     assert "--scope" in found["gpuboard token create"]
     for words, options in found.items():
