@@ -39,7 +39,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         (b"", "holds no runs"),
         (CLEAN[:-20].encode(), "line 2 is cut short"),
         (f"[\n{LINES[0]},\n".encode(), "cut short after line 2"),
-        (f"[\n{LINES[0]},\n{{}}\n]".encode(), "line 3, is not a run"),
+        (f"[\n{LINES[0]},\n{{}}\n]".encode(), "line 3 is not a run"),
+        (b'{"schema": "xpupeak/run", "devices": []}', "line 1 is not a run.* as CSV"),
         (
             f"{CLEAN}\n{LINES[0].replace('gemm', 'GEMM!')}".encode(),
             "line 4, is not a run: results.0.workload",
@@ -48,7 +49,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         (b"[" * 50_000, "not JSON"),
         (b" " * 100_001, "larger than"),
     ],
-    ids=["empty", "cut", "cut-array", "invalid-in-array", "invalid", "cp1252", "nested", "large"],
+    ids=["empty", "cut", "cut-array", "invalid-in-array", "foreign", "invalid", "cp1252", "nested", "large"],
 )
 def test_a_bad_file_is_refused_whole_with_the_place(tmp_path, monkeypatch, data, message):
     monkeypatch.setattr(outbox, "MAX_FILE_BYTES", 100_000)

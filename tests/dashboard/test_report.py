@@ -148,6 +148,9 @@ def test_only_an_earlier_report_is_overwritten():
     Path("bad.jsonl").write_text('{"schema": 1}')
     with pytest.raises(Problem, match=r"bad\.jsonl: Line 1"):
         report(file, "bad.jsonl", "--output", "cards.md")
+    Path("other.json").write_text('{"schema": "xpupeak/run", "devices": []}')
+    with pytest.raises(Problem, match="line 1 is not a run"):
+        report("other.json")
     assert "1.00 TFLOP/s" in Path("cards.md").read_text(encoding="utf-8")
 
 

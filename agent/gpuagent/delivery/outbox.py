@@ -81,8 +81,6 @@ def read_run_file(path: Path) -> list[Run]:
         raise AgentError(f"{path}, line {text.line}, is not a run: {first_problem(error)}") from None
     except ValueError as error:
         raise AgentError(f"{path}: {error}") from None
-    if not runs:
-        raise AgentError(f"{path} holds no runs")
     return runs
 
 

@@ -47,7 +47,6 @@ def import_runs(
 
 
 def checked_runs(content: bytes) -> Iterator[tuple[RunText, report.Run]]:
-    text = None
     try:
         for text in split_runs(content):
             with _at_line(text.line):
@@ -55,8 +54,6 @@ def checked_runs(content: bytes) -> Iterator[tuple[RunText, report.Run]]:
             yield text, run
     except ValueError as error:
         raise Problem(422, f"{error}.") from None
-    if text is None:
-        raise Problem(422, "The file holds no runs.")
 
 
 @contextmanager
