@@ -22,10 +22,10 @@ def import_file(
     store: Store, file: BinaryIO, *, max_timings_bytes: int, dry_run: bool, replace: bool
 ) -> ImportReceipt | archive.Loaded:
     start = file.read(formats.GLANCE_BYTES)
-    formats.refuse_other_files(start)
-    if is_export(start):
+    kind = formats.kind_of(start)
+    if kind == "export":
         return _import_export(store, start, file, dry_run)
-    if formats.is_json(start):
+    if kind == "runs":
         runs = import_runs(store, start + file.read(), dry_run=dry_run)
         return archive.Loaded(added=sum(run.new for run in runs), seen=len(runs), notes=[])
     return import_timings(store, _whole(start, file, max_timings_bytes), dry_run=dry_run, replace=replace)
@@ -58,10 +58,10 @@ def _lines(pieces: Iterable[str]) -> Iterator[bytes]:
 def runs_in_file(file: BinaryIO, max_timings_bytes: int, tell: Callable[[str], None]) -> Iterator[report.Run]:
     """The runs of a run file, a table or a clpeak log, without a database. `tell` is given each doubt."""
     start = file.read(formats.GLANCE_BYTES)
-    formats.refuse_other_files(start)
-    if is_export(start):
+    kind = formats.kind_of(start)
+    if kind == "export":
         raise Problem(422, "This is the export of a lab. Load it with gpuboard import.")
-    if formats.is_json(start):
+    if kind == "runs":
         return (run for _, run in checked_runs(start + file.read()))
     contents = formats.read_timings(_whole(start, file, max_timings_bytes))
     drafts = draft_runs(contents.timings, Lab(0, devices={}, cards={}, machines={}, prices={}))
@@ -69,7 +69,3 @@ def runs_in_file(file: BinaryIO, max_timings_bytes: int, tell: Callable[[str], N
     for note in (*versions, *unread_notes(contents.skipped, contents.ignored_columns)):
         tell(note)
     return (draft.run(uuid4(), [each.result for each in draft.results]) for draft in drafts)
-
-
-def is_export(start: bytes) -> bool:
-    return formats.opening_text(start).startswith(f'{{"{archive.MARK}"')

@@ -4,8 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from gpuboard.errors import Problem
 from gpuboard.http.auth import Body, CurrentStore, Submitter
-from gpuboard.importers.any_file import is_export
-from gpuboard.importers.formats import is_json
+from gpuboard.importers.formats import kind_of
 from gpuboard.importers.receipt import receipt_notes
 from gpuboard.importers.run_file import import_runs
 from gpuboard.importers.storing import import_timings
@@ -40,9 +39,10 @@ def upload(
 
 
 def _import(store: Store, token: Token, content: bytes, confirm: bool, replace: bool) -> dict[str, object]:
-    if is_export(content):  # It holds tokens and prices, which no submitter may set.
+    kind = kind_of(content)
+    if kind == "export":  # It holds tokens and prices, which no submitter may set.
         raise Problem(422, "This is the export of a lab. Load it on the server, with gpuboard import.")
-    if is_json(content):
+    if kind == "runs":
         runs = import_runs(store, content, dry_run=not confirm, token=token.key, most=MAX_RUNS)
         return {"runs": runs, "results": [], "notes": []}
     # An admin is shown the corrections, and they are made only if the button named them.
