@@ -62,10 +62,10 @@ def _check_output(output: Path) -> None:
 
 def _lab() -> ReportInput:
     from gpuboard.reports.evidence import of_lab
-    from gpuboard.store.unchanged import unchanged_lab
+    from gpuboard.store.backups import unchanged_store
 
-    with database_address() as address:
-        return of_lab(unchanged_lab(address))
+    with database_address() as address, unchanged_store(address, derive=True) as store:
+        return of_lab(store.lab())
 
 
 def _read(files: list[Path], names: bool) -> ReportInput:

@@ -13,7 +13,7 @@ import filelock
 from sqlalchemy.exc import DBAPIError
 
 from gpuboard.errors import Problem
-from gpuboard.store import Store, schema, sqlite_log
+from gpuboard.store import Store, schema, sqlite_log, upgrade
 from gpuboard.store.database import Database, address_of, cause
 from gpuboard.store.sqlite_file import SqliteFile
 
@@ -32,17 +32,20 @@ def back_up(address: str, target: Path) -> None:
 
 
 @contextmanager
-def unchanged_store(address: str) -> Iterator[Store]:
-    """For reading. A SQLite file of an earlier release is upgraded in a copy."""
+def unchanged_store(address: str, *, derive: bool = False) -> Iterator[Store]:
+    """For reading. An earlier release's SQLite file is upgraded in a copy; with `derive`, its figures too."""
     with _readable(address) as database, ExitStack() as stack:
+        is_current = schema.is_current(database) and (not derive or upgrade.is_current(database))
         if database.file:
             address = address_of(database.file)
-            if not schema.is_current(database):
+            if not is_current:
                 copy = stack.enter_context(_scratch()) / database.file.name
                 copy.touch(0o600)
                 back_up(address, copy)
                 address = address_of(copy)
-        yield stack.enter_context(Store(address, create=False, derive=False))
+        elif derive and not is_current:
+            raise Problem(409, f"An earlier release wrote {database}. Upgrade it with: gpuboard rebuild")
+        yield stack.enter_context(Store(address, create=False, derive=derive))
 
 
 def restore(address: str, backup: Path) -> Path | None:

@@ -15,12 +15,14 @@ logger = logging.getLogger(__name__)
 _MARK = select(state.c.derivation)
 
 
+def is_current(database: Database) -> bool:
+    with database.read() as db:
+        return bool(db.scalar(_MARK) == derivation.current())
+
+
 def rebuild_if_outdated(database: Database) -> None:
     """One transaction, so a process that is killed changes nothing. Others wait, and find it done."""
-    while True:
-        with database.read() as db:
-            if db.scalar(_MARK) == derivation.current():
-                return
+    while not is_current(database):
         with suppress(filelock.Timeout), database.alter() as db:
             # The lock also waits for the write of a server that is already running.
             if db.scalar(_MARK.with_for_update()) != derivation.current():
