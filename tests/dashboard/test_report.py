@@ -138,6 +138,17 @@ def test_a_verify_file_gives_an_acceptance_report():
     assert " ago" not in shown
 
 
+def test_a_machine_of_the_lab_gives_the_acceptance_report_of_its_verify_file():
+    runs = make_verification({}, {"faults": [make_fault()], "health": {"serial": "SN-77"}})
+    with Store("sqlite:///gpuboard.db") as store:
+        store_runs(store, [*make_verification({}, {}), *runs, timed(1e12)])
+    for options in ([], ["--names"]):
+        assert report("--machine", "node-1", *options) == report(saved("node.jsonl", *runs), *options)
+    assert "H100" not in report()  # Nobody has benchmarked it.
+    with pytest.raises(Problem, match="lab-07 has sent no verification"):
+        report("--machine", "lab-07")
+
+
 def test_only_an_earlier_report_is_overwritten():
     file = saved("a.jsonl", timed(1e12))
     report(file, "--output", "cards.md")

@@ -28,15 +28,21 @@ def report(
     card: Annotated[
         list[str] | None, typer.Option(help="A card's name or slug; repeat it. The first is the baseline.")
     ] = None,
+    machine: Annotated[
+        list[str] | None, typer.Option(help="A machine of the lab, for its latest verification; repeat it.")
+    ] = None,
     names: Annotated[bool, typer.Option("--names", help="Show host names, labels, serials and ids.")] = False,
 ) -> None:
     """Write a comparison or an acceptance report to share. It needs no server, and stores nothing."""
     from gpuboard.reports.contents import report_contents
     from gpuboard.reports.markdown import as_markdown
 
+    if files and machine:
+        raise typer.BadParameter("it reads the lab's database, so give no files", param_hint="--machine")
     if output:
         _check_output(output)
-    contents = report_contents(_read(files, names) if files else _lab(), card or [], names=names)
+    evidence = _read(files, names) if files else _lab(machine or [])
+    contents = report_contents(evidence, card or [], names=names)
     if output is None:
         print(as_markdown(contents), end="")
         return
@@ -60,12 +66,12 @@ def _check_output(output: Path) -> None:
         raise Problem(409, f"{output} exists, and is not an earlier report. Choose another name.")
 
 
-def _lab() -> ReportInput:
+def _lab(machines: list[str]) -> ReportInput:
     from gpuboard.reports.evidence import of_lab
     from gpuboard.store.backups import unchanged_store
 
     with database_address() as address, unchanged_store(address, derive=True) as store:
-        return of_lab(store.lab())
+        return of_lab(store, machines)
 
 
 def _read(files: list[Path], names: bool) -> ReportInput:

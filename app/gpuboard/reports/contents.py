@@ -100,7 +100,7 @@ def report_contents(evidence: ReportInput, wanted: Sequence[str], *, names: bool
     ]
     slugs = _chosen(evidence, wanted)
     if not (slugs or nodes):
-        raise Problem(404, "The lab has no results yet. Give files, or name cards with --card.")
+        raise Problem(404, "The lab has no benchmark results yet. Give files, --card or --machine.")
     return ReportContents(_cards(evidence, slugs, bool(wanted), names) if slugs else None, nodes, names)
 
 

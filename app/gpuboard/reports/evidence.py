@@ -1,19 +1,22 @@
 """What a report is made from: the lab's database, or files, which become a lab in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from uuid import UUID
 
 from gpuagent import report
 from gpuboard import catalog
+from gpuboard.errors import Problem
 from gpuboard.figures import Verdict
-from gpuboard.lab import CardRecord, DeviceRecord, Lab
-from gpuboard.store import windows
+from gpuboard.lab import CardRecord, DeviceRecord, Lab, MachineRecord
+from gpuboard.store import Store, windows
 from gpuboard.store.device_cache import DeviceState, MachineState
+from gpuboard.store.filing import parse_stored
 from gpuboard.store.result_rows import judged_results
 from gpuboard.store.snapshot import empty_snapshot
+from gpuboard.store.verifications import latest_slots
 from gpuboard.views.comparison import MAX_CARDS
 
 
@@ -31,10 +34,23 @@ class ReportInput:
     verifications: list[list[report.Run]] = field(default_factory=list)
 
 
-def of_lab(lab: Lab) -> ReportInput:
+def of_lab(store: Store, machines: Sequence[str]) -> ReportInput:
+    """The cards that the lab has benchmarked, or else the latest verification of each of `machines`."""
+    lab = store.lab()
     own = [device for device in lab.devices.values() if device.origin != "reference"]
-    verdicts = {device.key: Counter(gap.verdict for gap in device.gaps.values()) for device in own}
-    return ReportInput(lab, {device.card.slug: [device.card.slug] for device in own}, verdicts)
+    tried = (device.card.slug for device in own if device.figures or device.gaps or device.facts.unreachable)
+    return ReportInput(
+        lab=lab,
+        cards={} if machines else {slug: [slug] for slug in tried},
+        verdicts={device.key: Counter(gap.verdict for gap in device.gaps.values()) for device in own},
+        verifications=[_verified_runs(store, lab.machine(name)) for name in dict.fromkeys(machines)],
+    )
+
+
+def _verified_runs(store: Store, machine: MachineRecord) -> list[report.Run]:
+    if not (slots := latest_slots(store, machine.id)):
+        raise Problem(404, f"{machine.name} has sent no verification. Run gpuagent verify on it.")
+    return [parse_stored(slot.body).model_copy(update={"started_at": slot.started_at}) for slot in slots]
 
 
 @dataclass
@@ -98,9 +114,8 @@ class FileReader:
         for key, device in enumerate(self._devices.values()):
             assert device.state
             card = fuller.get(device.card.slug, device.card)
-            card = cards.setdefault(
-                card.slug, card
-            )  # An unlisted card's devices may describe it differently.
+            # An unlisted card's devices may describe it differently.
+            card = cards.setdefault(card.slug, card)
             record = device.state.record(key, card, device.cases)
             by_card.setdefault(card, {}).setdefault(device.file, []).append(record)
             verdicts[key] = device.verdicts
