@@ -36,7 +36,7 @@ def split_runs(data: bytes) -> Iterator[RunText]:
             raise ValueError(f"The run on line {line} is cut short or is not JSON: {error}") from None
         if not (isinstance(value, dict) and isinstance(value.get("schema"), int | float)):
             raise ValueError(
-                f"The JSON on line {line} is not a run. A run has \"schema\": 1, as `gpuagent run --output` "
+                f'The JSON on line {line} is not a run. A run has "schema": 1, as `gpuagent run --output` '
                 "writes it. Another program's timings can be imported as CSV"
             )
         yield RunText(line, text[start:end].encode())
