@@ -1,6 +1,5 @@
 """The JSON of the pages that rank, compare and describe. Each takes the parameters of its page."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -8,6 +7,7 @@ from fastapi import APIRouter, Depends, Query
 
 from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, reader
 from gpuboard.http.parameters import Search
+from gpuboard.store.runs import Page
 from gpuboard.views.card import CardQuery, CardView, view_card
 from gpuboard.views.comparison import CardComparison, ComparisonQuery, compare
 from gpuboard.views.concerns import gather_concerns
@@ -19,14 +19,6 @@ from gpuboard.views.ranking_rows import RankingQuery
 from gpuboard.views.search import Suggestions, suggest
 
 router = APIRouter(prefix="/api/v1", tags=["dashboard"], dependencies=[Depends(reader)])
-
-
-@dataclass(frozen=True)
-class CardList:
-    """Every card fits in one answer, so `next` is always null."""
-
-    items: list[CardFacts]
-    next: str | None = None
 
 
 @router.get("/ranking")
@@ -42,9 +34,10 @@ def get_comparison(lab: CurrentLab, query: Annotated[ComparisonQuery, Query()]) 
 
 
 @router.get("/cards")
-def list_cards(lab: CurrentLab) -> CardList:
-    """The catalogue's cards and the lab's own, by slug."""
-    return CardList(sorted((profile.facts(lab) for profile in all_profiles(lab)), key=lambda card: card.slug))
+def list_cards(lab: CurrentLab) -> Page[CardFacts]:
+    """The catalogue's cards and the lab's own, by slug, all on one page."""
+    cards = (profile.facts(lab) for profile in all_profiles(lab))
+    return Page(sorted(cards, key=lambda card: card.slug), None)
 
 
 @router.get("/cards/{slug}")
