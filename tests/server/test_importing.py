@@ -284,6 +284,7 @@ def test_a_corrected_file_is_refused_until_it_replaces_what_was_wrong(any_servic
 
     [old] = send(wrong + other).json()["runs"]
     assert old in error_of(send(right + other), 409)["message"]
+    assert "0.2 " not in error_of(send(right, bearer(service.token("submit")), dry_run=True), 409)["message"]
     error_of(send(right, bearer(service.token("submit")), replace=True), 403)
     assert send(right, replace=True, dry_run=True).json()["items"][0]["replaces_seconds"] == 0.2
     assert seconds() == [(1024, 0.2), (2048, 0.2)]

@@ -49,6 +49,7 @@ def plan(drafts: list[DraftRun], stored: list[StoredTiming]) -> list[PlannedRun]
 
 
 def refuse_corrections(planned: list[PlannedRun]) -> None:
+    """The stored time is not told, since the sender's token may not read."""
     corrections = [(each.draft, each.corrects) for run in planned for each in run.results if each.corrects]
     if not corrections:
         return
@@ -58,7 +59,7 @@ def refuse_corrections(planned: list[PlannedRun]) -> None:
     raise Problem(
         409,
         f"{draft.positions[0]} gives {draft.result.median_seconds} s for a case that run {old.run} holds "
-        f"with {old.seconds} s{more}. Nothing was stored. If the file is a correction, import it with "
+        f"with another time{more}. Nothing was stored. If the file is a correction, import it with "
         "--replace (?replace=true in the API). If it holds new measurements, give them their own date.",
         field="seconds",
         suggestions=run_ids[:_RUNS_NAMED],
