@@ -10,6 +10,7 @@ from gpuboard.store.tokens import create_first_reader, revoke_token
 from tests.server.support import error_of
 from tests.support.runs import make_run
 from tests.support.server import Service, bearer
+from tests.support.verifications import NAME, SM_COUNT, make_verification
 
 # Routes that show nothing of the lab. Whatever is not listed here must be guarded.
 OPEN = {"/healthz", "/sign-in", "/sign-out", "/static/{name}", "/openapi.json", "/docs"}
@@ -38,6 +39,10 @@ def test_every_route_has_its_guard(tmp_path, public):
         callers = {scope: bearer(service.token(scope)) for scope in ("submit", "read", "admin")}
         callers |= {"nobody": {}, "revoked": bearer(service.token("admin", "old"))}
         revoke_token(service.store, "old")
+        session = service.anonymous.post("/sign-in", data={"token": service.token("submit"), "next": "/add"})
+        service.anonymous.cookies.clear()
+        cookie = session.headers["set-cookie"].partition(";")[0]
+        callers["submit's session"] = {"Cookie": cookie, "Sec-Fetch-Site": "same-origin"}
         routes = [route for route in iter_route_contexts(service.app.routes) if route.path not in OPEN]
         assert len(routes) > 35
         for route in routes:
@@ -47,7 +52,31 @@ def test_every_route_has_its_guard(tmp_path, public):
                     who: service.anonymous.request(method, url, headers=callers[who]) for who in callers
                 }
                 passed = {who for who, response in answers.items() if not is_refusal(response)}
-                assert passed == allowed_scopes(method, route.path, public), (method, route.path)
+                allowed = allowed_scopes(method, route.path, public)
+                allowed |= {"submit's session"} if "submit" in allowed else set()
+                assert passed == allowed, (method, route.path)
+
+
+def test_no_answer_to_a_submitter_or_a_stranger_names_anything_of_the_lab(service):
+    run = service.post(*make_verification({}, machine="zq-node"), make_run(name="Zq 9", machine="zq-desk"))
+    secret = service.token("submit")
+    session = service.anonymous.post("/sign-in", data={"token": secret, "next": "/add"})
+    service.anonymous.cookies.clear()
+    cookie = {"Cookie": session.headers["set-cookie"].partition(";")[0]}
+    for route in iter_route_contexts(service.app.routes):
+        # A near miss, which would bring a reader the right name as a suggestion.
+        url = re.sub(r"\{[^}]*\}", "q-node", route.path.replace("{run_id}", run["id"]))
+        query = {"name": NAME, "sm_count": SM_COUNT} if url.endswith("baseline") else {}
+        for headers in (bearer(secret), cookie, {}):
+            answer = service.anonymous.get(url, headers=headers, params=query)
+            assert "zq" not in answer.text.lower(), url
+
+
+def test_a_reader_who_may_not_add_results_is_led_to_sign_in_for_that_page(service):
+    browser = service.anonymous
+    browser.post("/sign-in", data={"token": service.token("read")})
+    [form] = re.findall(r'href="(/sign-in[^"]*)"', browser.get("/add").text)
+    assert 'name="next" value="/add"' in browser.get(form).text
 
 
 def test_a_token_is_stored_hashed_and_knows_its_scope(any_service):
