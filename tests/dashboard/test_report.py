@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 from gpuboard.cli import app
 from gpuboard.errors import Problem
 from gpuboard.store import Store
+from gpuboard.store.admin import rename_machine
 from gpuboard.store.archive import export_lines
 from tests.support.runs import make_result, make_run, store_runs
 from tests.support.verifications import make_fault, make_verification
@@ -139,9 +140,10 @@ def test_a_verify_file_gives_an_acceptance_report():
 
 
 def test_a_machine_of_the_lab_gives_the_acceptance_report_of_its_verify_file():
+    earlier = make_verification({}, {})
     runs = make_verification({}, {"faults": [make_fault()], "health": {"serial": "SN-77"}})
     with Store("sqlite:///gpuboard.db") as store:
-        store_runs(store, [*make_verification({}, {}), *runs, timed(1e12)])
+        store_runs(store, [*earlier, *runs, timed(1e12)])
     for options in ([], ["--names"]):
         assert report("--machine", "node-1", *options) == report(saved("node.jsonl", *runs), *options)
     assert "H100" not in report()  # Nobody has benchmarked it.
@@ -196,6 +198,15 @@ def test_nothing_that_identifies_is_anywhere_in_a_report(endings):
         for words in (report(*files), page(*files, output=Path(folder, "cards.html"))):
             assert not re.findall("|".join([".{0,30}zq.{0,30}", *ids]), words, re.IGNORECASE)
         assert host in unescape(page(*files, "--names", output=Path(folder, "cards.html")))
+
+
+def test_a_report_of_the_lab_hides_each_name_that_a_machine_has_had():
+    run = make_run(machine="zq1.zq2.org", results=[make_result(implementation="built on zq1")])
+    unreached = make_run(name="GeForce GTX 580", machine="zq3", results=[], unreachable="zq3 has no driver")
+    with Store("sqlite:///gpuboard.db") as store:
+        store_runs(store, [run, timed(1e11, machine="zq1.zq2.org", driver="580 on zq1"), unreached])
+        rename_machine(store, run["machine"]["id"], "zq4")
+    assert "zq" not in report() + page()
 
 
 MARKUP = [

@@ -15,6 +15,7 @@ from gpuboard.store import Store, windows
 from gpuboard.store.device_cache import DeviceState, MachineState
 from gpuboard.store.filing import parse_stored
 from gpuboard.store.result_rows import judged_results
+from gpuboard.store.runs import reported_names
 from gpuboard.store.snapshot import empty_snapshot
 from gpuboard.store.verifications import latest_slots
 from gpuboard.views.comparison import MAX_CARDS
@@ -39,10 +40,14 @@ def of_lab(store: Store, machines: Sequence[str]) -> ReportInput:
     lab = store.lab()
     own = [device for device in lab.devices.values() if device.origin != "reference"]
     tried = (device.card.slug for device in own if device.figures or device.gaps or device.facts.unreachable)
+    names = defaultdict[str, set[str]](set)
+    for machine_id, name in reported_names(store):
+        names[machine_id] |= _host_names(name)
     return ReportInput(
         lab=lab,
         cards={} if machines else {slug: [slug] for slug in tried},
         verdicts={device.key: Counter(gap.verdict for gap in device.gaps.values()) for device in own},
+        other_names=names,
         verifications=[_verified_runs(store, lab.machine(name)) for name in dict.fromkeys(machines)],
     )
 
@@ -150,9 +155,9 @@ def names_in(run: report.Run) -> set[str]:
     """All that identifies the run, its machine and its device."""
     machine, serial = run.machine, run.health and run.health.serial
     ids = (run.id, run.verification and run.verification.id, machine.id, run.device.id, serial)
-    return {
-        machine.name,
-        machine.name.partition(".")[0],
-        *machine.labels.values(),
-        *map(str, filter(None, ids)),
-    }
+    return {*_host_names(machine.name), *machine.labels.values(), *map(str, filter(None, ids))}
+
+
+def _host_names(name: str) -> set[str]:
+    """With and without its domain."""
+    return {name, name.partition(".")[0]}

@@ -103,6 +103,12 @@ def stored_label_sets(store: Store) -> dict[str, dict[str, str]]:
     return {text: json.loads(text) for text in texts}
 
 
+def reported_names(store: Store) -> Sequence[Row[str, str]]:
+    """Each machine's id with each name that its runs have given it."""
+    with store.database.read() as db:
+        return db.execute(select(runs.c.machine, runs.c.machine_name).distinct()).all()
+
+
 def with_ids(run_ids: Collection[UUID]) -> ColumnElement[bool]:
     return among(runs.c.id, run_ids)
 
