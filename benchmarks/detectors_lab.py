@@ -5,7 +5,7 @@ one in ten brings a harmless upgrade, and each machine has its own uneven schedu
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import product
 from typing import Literal
@@ -132,7 +132,7 @@ def _history(random: Generator, recipe: Recipe, fault: Fault | None) -> DeviceHi
         is_quick = random.random() < 0.2
         cases, rates = (quick, table[row, quick_columns]) if is_quick else (series, table[row])
         runs.append(RunFeatures(RunRef(row + 1, UUID(int=row), at), versions, cases, rates.tolist()))
-    return DeviceHistory(runs, [run.ref.at for run in runs])
+    return DeviceHistory(runs, [run.ref.at for run in runs], last_runs={})
 
 
 def _times(random: Generator, count: int) -> list[datetime]:
@@ -153,7 +153,11 @@ def findings_of(histories: list[DeviceHistory], reference: FigureTable) -> list[
         for one in devices
     }
     lab = Lab(0, {one.key: one for one in everyone}, {_CARD.slug: CardRecord(_CARD, everyone)}, machines, {})
-    return detect(build_context(lab, list(map(assess, devices, histories)), NOW))
+    assessed = [
+        assess(device, replace(history, last_runs={device.machine_id: history.runs[-1].ref}))
+        for device, history in zip(devices, histories, strict=True)
+    ]
+    return detect(build_context(lab, assessed, NOW))
 
 
 def _device(key: int, origin: Origin, figures: FigureTable, at: datetime) -> DeviceRecord:

@@ -163,3 +163,13 @@ def test_a_further_drop_opens_an_acknowledged_change_again(service):
     runs = daily("a", DROP + [0.81] * 3)
     acknowledge(service, only(found(service, runs[:8]), "change"))
     assert "19% slower" in only(found(service, runs[8:]), "change")["summary"]
+
+
+def test_a_recovery_is_seen_while_a_workload_crashes(service):
+    """The usual rate of the workload that stops is its slow one, and that of the other is not."""
+    both = [[make_result(name, rate=1e11 * speed) for name in ("gemm", "fft")] for speed in (1, 0.6, 0.88)]
+    crashing = [make_result(rate=1e11), make_result("fft", status="failed")]
+    runs = daily("a", [both[0]] * 4 + [both[1]] * 12 + [both[2]] * 6 + [crashing] * 5)
+    only(found(service, runs), "failing")
+    # Nor does the last rate of the crashing one make it a slow twin.
+    only(found(service, twins(3, both[0])), "failing")

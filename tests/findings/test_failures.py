@@ -162,6 +162,15 @@ def test_silence_counts_from_the_last_contact_that_the_fleet_shows(service):
     assert found(service) == []
 
 
+@pytest.mark.parametrize("runs_elsewhere", [1, 100])
+def test_a_machine_stays_silent_when_its_only_card_moves(any_service, runs_elsewhere):
+    runs = daily("a", [1] * 6, until=110, device="gpu")
+    acknowledge(any_service, only(found(any_service, runs), "silent"))
+    assert found(any_service, daily("b", [1] * runs_elsewhere, device="gpu")) == []
+    silent = only(found(any_service, acknowledged=True), "silent")
+    assert (silent["machines"], silent["run"]) == (["a"], runs[-1]["id"])
+
+
 def test_a_retired_machine_is_not_silent(service):
     only(found(service, daily("a", [1] * 6, until=10)), "silent")
     service.client.patch("/api/v1/machines/a", json={"retired": True}).raise_for_status()

@@ -74,6 +74,13 @@ def test_a_machine_shows_its_latest_verification_whole(any_service):
     assert service.get("/verification/node-1")["verdict"] == "pass"
 
 
+def test_a_node_that_lacks_a_card_is_shown_as_failed_though_every_slot_passed(service):
+    store_runs(service.store, make_verification({}, {}, node_faults=[make_fault("missing")]))
+    page = service.client.get("/machines/node-1").text
+    assert "The machine failed its verification." in page
+    assert "&lt;b&gt;missing&lt;/b&gt;" in page
+
+
 def test_its_rates_make_no_figure_and_no_slow_twin_but_a_wrong_answer_is_a_finding(service):
     for _ in range(4):
         store_runs(service.store, make_verification({}, {}, {}, SLOW))

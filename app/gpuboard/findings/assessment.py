@@ -12,15 +12,19 @@ from gpuboard.figures import Series
 from gpuboard.figures.columns import Floats
 from gpuboard.findings import causes
 from gpuboard.findings.changepoints.events import Step, find_steps
-from gpuboard.findings.outages import Outage, Schedule, outage_of, schedules_of
-from gpuboard.findings.rate_history import PERSISTENT_RUNS, RateHistory, RateLevels, rate_history
+from gpuboard.findings.outages import Outage, outage_of
+from gpuboard.findings.rate_history import (
+    CLEARLY_FASTER,
+    PERSISTENT_RUNS,
+    RateHistory,
+    RateLevels,
+    rate_history,
+)
+from gpuboard.findings.schedules import Schedule, schedules_of
 from gpuboard.lab import DeviceRecord
 from gpuboard.store.findings import DeviceHistory
 from gpuboard.store.run_features import DRIVER, Conditions, RunRef, UnmeasuredCase
 from gpuboard.store.verifications import HealthCheck
-
-# Two runs in a row that beat a slow device's present level by this log ratio show that it was sound then.
-_CLEARLY_FASTER = 0.05
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Speed:
 @dataclass(frozen=True, eq=False)
 class Assessment:
     device: DeviceRecord
-    latest: RunRef | None
+    last_runs: Mapping[str, RunRef]  # By machine.
     schedules: Mapping[str, Schedule]  # For each machine in which it has kept one.
     speed: Speed | None
     outage: Outage | None
@@ -78,7 +82,7 @@ def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
     speed, outage = _speed(device, rates) if rates else None, outage_of(history.runs)
     return Assessment(
         device=device,
-        latest=history.runs[-1].ref if history.runs else None,
+        last_runs=history.last_runs,
         schedules=schedules_of(device, history.times),
         speed=speed,
         outage=outage,
@@ -120,7 +124,8 @@ def _speed(device: DeviceRecord, rates: RateHistory) -> Speed:
 
 
 def _faster_until(rates: RateHistory, now: RateLevels) -> dict[Series, datetime]:
-    is_faster = rates.table > now.values + _CLEARLY_FASTER
+    """Two runs in a row that beat a slow device's present level show that it was sound then."""
+    is_faster = rates.table > now.values + CLEARLY_FASTER
     found = {}
     for column in np.flatnonzero(is_faster.sum(axis=0) > 1).tolist():
         rows = np.flatnonzero(~np.isnan(rates.table[:, column]))

@@ -1,6 +1,5 @@
 """Carries the acknowledgements of 0.1.0 into episodes. Each still covers what it covered then."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from uuid import uuid4
@@ -11,6 +10,7 @@ from gpuboard.findings import episodes
 from gpuboard.findings.context import Context
 from gpuboard.findings.episodes import Update
 from gpuboard.findings.finding import Finding
+from gpuboard.findings.grouping import grouped
 from gpuboard.findings.kinds import KINDS
 from gpuboard.store.acknowledgements import OldAcknowledgement
 from gpuboard.store.episodes import Episode, Event, FaultState
@@ -18,13 +18,7 @@ from gpuboard.store.episodes import Episode, Event, FaultState
 
 def carry_over(update: Update, given: Sequence[OldAcknowledgement], context: Context) -> None:
     """One whose fault has cleared since becomes an episode of its own, for the repair record."""
-    by_subject = defaultdict(list)
-    for old in given:
-        # The card's slug may have changed since, and the run tells the card anyway.
-        by_subject[old.kind, old.subject if old.kind == "silent" else old.subject.rpartition(" ")[0]].append(
-            old
-        )
-
+    by_subject = grouped(given, lambda old: (old.kind, _subject(old)))
     used, settled = set[Event](), set[str]()
     for finding, episode in update.episodes.items():
         related = {
@@ -48,11 +42,13 @@ def carry_over(update: Update, given: Sequence[OldAcknowledgement], context: Con
         used.update(map(_remark, own))
     update.notices = [notice for notice in update.notices if notice.finding not in settled]
 
-    past = defaultdict(list)
-    for old in given:
-        if _remark(old) not in used:
-            past[old.kind, _remark(old)].append(old)
+    past = grouped((old for old in given if _remark(old) not in used), lambda old: (old.kind, _remark(old)))
     update.ended += [_past_episode(olds, context.now) for olds in past.values()]
+
+
+def _subject(old: OldAcknowledgement) -> str:
+    """Without the card's slug, which may have changed since. The run tells the card anyway."""
+    return old.subject if old.kind == "silent" else old.subject.rpartition(" ")[0]
 
 
 def _of_this_spell(

@@ -1,12 +1,13 @@
 """Likely causes: the versions that changed, and what telemetry shows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpuagent.definitions import TRANSFERS
 from gpuboard import text
 from gpuboard.findings.case_groups import Effect
+from gpuboard.findings.grouping import grouped
 from gpuboard.store.run_features import DRIVER, MACHINE, OS, Conditions, median_reading
 
 _TITLES = {
@@ -56,11 +57,7 @@ def by_upgrade[T](items: Iterable[T], of: Callable[[T], Sequence[Upgrade]]) -> d
     """Each item that has an upgrade, under the one that it shares with the most others."""
     explained = [item for item in items if of(item)]
     shared = Counter(upgrade.outcome for item in explained for upgrade in of(item))
-    groups = defaultdict(list)
-    for item in explained:
-        commonest = max(of(item), key=lambda upgrade: shared[upgrade.outcome])
-        groups[commonest.outcome].append(item)
-    return groups
+    return grouped(explained, lambda item: max((one.outcome for one in of(item)), key=shared.__getitem__))
 
 
 def describe_upgrades(each: Sequence[Sequence[Upgrade]]) -> str:

@@ -1,23 +1,17 @@
 """The lab as the detectors see it: its assessed devices, which of them are gone, and their twins."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from operator import attrgetter
 
 from gpuboard import text
-from gpuboard.figures.columns import Floats
 from gpuboard.findings import slow_devices, twins
-from gpuboard.findings.assessment import Assessment, Speed
-from gpuboard.findings.outages import Schedule
+from gpuboard.findings.assessment import Assessment
+from gpuboard.findings.grouping import grouped
+from gpuboard.findings.schedules import Schedule
+from gpuboard.findings.vanishing import vanished_among
 from gpuboard.lab import Lab, MachineRecord, Placement
-
-# The machine's other devices bear witness, so a device is missed sooner than a silent machine is.
-_VANISHED_AFTER = 2 / 3  # Of the longest silence that its schedule allows.
-_LEAST_MISSED_RUNS = 2
-_MOST_WITNESSES = 16
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,7 @@ class Context:
     assessed: Sequence[Assessment]
     present: Sequence[Assessment]
     vanished: Sequence[Assessment]
-    by_machine: Mapping[str, Sequence[Assessment]]
+    reporters: Mapping[str, Sequence[Assessment]]  # Of each machine, even if they have left it or retired.
     schedules: Mapping[str, Schedule]  # Of machines.
     comparisons: Mapping[str, slow_devices.TwinComparison]
 
@@ -72,41 +66,27 @@ def build_context(
 ) -> Context:
     """Cards whose devices are as they were in `earlier` are not compared again."""
     kept = _kept_schedules(assessed)
-    # A card that takes another's slot is expected as often, before it has a schedule of its own.
-    of_slots = {(place.machine_id, place.slot): schedule for place, schedule in kept if place.slot}
-    run_times = {one.device.key: one.run_times for one in assessed}
-    assessed = [one for one in assessed if not one.device.retired]
-    by_machine = defaultdict(list)
+    reporters = defaultdict(list)
     for one in assessed:
-        if lab.is_in_service(one.device):
-            by_machine[one.device.machine_id].append(one)
-
-    present: list[Assessment] = []
-    vanished: list[Assessment] = []
-    for machine_id, neighbours in by_machine.items():
-        last_heard, witnesses = lab.machines[machine_id].last_run_at, None
-        for one in neighbours:
-            inherited = of_slots.get((machine_id, one.device.placements[-1].slot or ""))
-            schedule = one.schedules.get(machine_id, inherited)
-            is_gone = False
-            if schedule and last_heard > _overdue(one, schedule):  # Seldom, and witnesses are costly.
-                witnesses = witnesses or _witnesses(lab, machine_id, run_times)
-                is_gone = _has_vanished(one, schedule, witnesses)
-            (vanished if is_gone else present).append(one)
-    by_card: dict[str, dict[Assessment, Speed]] = defaultdict(dict)
-    for one in present:
-        if one.speed:
-            by_card[one.device.card.slug][one] = one.speed
+        for machine_id in one.last_runs:
+            reporters[machine_id].append(one)
+    in_service = (one for one in assessed if lab.is_in_service(one.device))
+    by_machine = grouped(in_service, lambda one: one.device.machine_id)
+    vanished = list(vanished_among(lab, assessed, by_machine, kept))
+    gone = set(vanished)
+    present = [one for neighbours in by_machine.values() for one in neighbours if one not in gone]
 
     comparisons = {}
-    for slug, speeds in by_card.items():
+    for slug, alike in grouped(present, lambda one: one.device.card.slug).items():
+        speeds = {one: one.speed for one in alike if one.speed}
         known = earlier.comparisons.get(slug) if earlier else None
         if known and list(known.speeds) == list(speeds):
             comparisons[slug] = known
-        else:
+        elif speeds:
             comparisons[slug] = slow_devices.compare(speeds, twins.reference_log_rates(lab, slug))
+    assessed = [one for one in assessed if not one.device.retired]
     schedules = {place.machine_id: schedule for place, schedule in kept}
-    return Context(lab, now, assessed, present, vanished, by_machine, schedules, comparisons)
+    return Context(lab, now, assessed, present, vanished, reporters, schedules, comparisons)
 
 
 def _kept_schedules(assessed: Iterable[Assessment]) -> list[tuple[Placement, Schedule]]:
@@ -118,31 +98,3 @@ def _kept_schedules(assessed: Iterable[Assessment]) -> list[tuple[Placement, Sch
         if placement.machine_id in one.schedules
     ]
     return sorted(kept, key=lambda pair: pair[0].last_run_at)
-
-
-def _witnesses(lab: Lab, machine_id: str, run_times: Mapping[int, Floats]) -> list[Floats]:
-    """When each of the last devices to report from the machine did so. They may have left it since."""
-    witnesses = []
-    for stay in heapq.nlargest(
-        _MOST_WITNESSES, lab.stays_in(machine_id), attrgetter("placement.last_run_at")
-    ):
-        if (times := run_times.get(stay.device.key)) is not None:
-            first, last = stay.placement.first_run_at.timestamp(), stay.placement.last_run_at.timestamp()
-            witnesses.append(times[(first <= times) & (times <= last)])
-    return witnesses
-
-
-def _overdue(one: Assessment, schedule: Schedule) -> datetime:
-    return one.device.last_run_at + schedule.max_silence * _VANISHED_AFTER
-
-
-def _has_vanished(one: Assessment, schedule: Schedule, witnesses: Sequence[Floats]) -> bool:
-    """Whether the machine has gone on reporting without this device for longer than its schedule allows."""
-    if one.speed is None:
-        return False
-    overdue = _overdue(one, schedule).timestamp()
-    next_round = (one.device.last_run_at + schedule.usual_gap / 2).timestamp()
-    return any(
-        len(times) >= _LEAST_MISSED_RUNS and times[-1] > overdue and times[-_LEAST_MISSED_RUNS] > next_round
-        for times in witnesses
-    )

@@ -45,10 +45,10 @@ def follow(
     for finding in findings:
         heirs = (orphans.get((finding.kind.name, fault.subject)) for fault in finding.faults)
         candidates = [one for one in (live.get(finding.id), *heirs) if one and one.id in unclaimed]
-        if earlier := next((one for one in candidates if _goes_on(one, finding)), None):
+        if earlier := next((one for one in candidates if _lasting(one, finding)), None):
             del unclaimed[earlier.id]
             episode, action = _continued(earlier, finding, now)
-        elif (earlier := cleared.get(finding.id)) and _goes_on(earlier, finding):
+        elif (earlier := cleared.get(finding.id)) and _lasting(earlier, finding):
             episode, action = _returned(earlier, finding, now)
         else:
             episode, action = _opened(finding, now), "opened"
@@ -95,12 +95,8 @@ def noted(episode: Episode, remark: Event) -> Episode:
     return replace(episode, events=(*episode.events, replace(remark, action="noted")))
 
 
-def _goes_on(episode: Episode, finding: Finding) -> bool:
-    """Whether some fault has lasted. The runs tell, even if nobody looked while the device was sound."""
-    return bool(_lasting(episode, finding))
-
-
 def _lasting(episode: Episode, finding: Finding) -> dict[str, FaultState]:
+    """The faults that have lasted. The runs tell, even if nobody looked while the device was sound."""
     known = {fault.subject: fault for fault in episode.faults}
     return {
         fault.subject: before

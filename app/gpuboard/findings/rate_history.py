@@ -16,6 +16,7 @@ from gpuboard.store.run_features import MAX_SERIES, RunFeatures
 PERSISTENT_RUNS = 3
 _LEVEL_RUNS = 5
 _FRESH_RUNS = 30
+CLEARLY_FASTER = 0.05  # As a log ratio.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,23 @@ class RateHistory:
         count = columns.filled(latest)
         best_first = -np.sort(-latest, axis=0)
         values = columns.pick(best_first, (count == _LEVEL_RUNS).astype(np.intp))
+        values[_outdated(newest_first, values)] = np.nan
         return RateLevels(self.series, values, count >= PERSISTENT_RUNS)
 
     def repeated(self) -> "RateHistory":
         """Without the cases measured too seldom to have a level, such as those of one size sweep."""
         kept = columns.filled(self.table) >= PERSISTENT_RUNS
         return RateHistory(self.runs, tuple(compress(self.series, kept)), self.table[:, kept])
+
+
+def _outdated(newest_first: Floats, levels: Floats) -> Mask:
+    """The cases that have had no rate since the others recovered, as when one crashes."""
+    is_lapsed: Mask = columns.filled(newest_first[:PERSISTENT_RUNS]) == 0
+    if not is_lapsed.any() or is_lapsed.all():
+        return is_lapsed
+    of_others = columns.quantile((newest_first - levels)[:, ~is_lapsed].T)
+    beside_each = np.where(np.isnan(newest_first), np.nan, of_others[:, None])
+    return is_lapsed & (columns.quantile(columns.closed_up(beside_each)[:_LEVEL_RUNS]) < -CLEARLY_FASTER)
 
 
 def rate_history(history: Sequence[RunFeatures]) -> RateHistory | None:

@@ -3,7 +3,7 @@
 import heapq
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
@@ -12,6 +12,7 @@ from gpuagent import report
 from gpuagent.definitions import TRANSFERS
 from gpuboard import text
 from gpuboard.figures import DOUBTFUL_FLAGS, Series, is_contended
+from gpuboard.findings.grouping import grouped
 from gpuboard.findings.slow_devices import LEAST_GAP
 from gpuboard.findings.twins import against_twins, reference_log_rates, twins_of
 from gpuboard.lab import DeviceRecord, Lab
@@ -62,11 +63,9 @@ def _largest_rates(run: report.Run, is_comparable: Callable[[Series], bool]) -> 
 
 
 def _by_backend(log_ratios: Mapping[Series, float]) -> list[_BackendGap]:
-    parts = defaultdict(list)
-    for series, log_ratio in log_ratios.items():
-        parts[series.workload, series.backend].append(log_ratio)
     return [
-        _BackendGap(workload, backend, statistics.fmean(own)) for (workload, backend), own in parts.items()
+        _BackendGap(workload, backend, statistics.fmean(log_ratios[series] for series in own))
+        for (workload, backend), own in grouped(log_ratios, attrgetter("workload", "backend")).items()
     ]
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import pairwise
@@ -30,7 +30,7 @@ _RUNS_A_SPAN = 24
 
 _OF_DEVICE = (runs.c.device == bindparam("device"), runs.c.retracted_at.is_(None), ~runs.c.imported)
 _LISTING = (
-    select(runs.c.seq, runs.c.started_at, runs.c.measured, runs.c.driver, runs.c.os)
+    select(runs.c.seq, runs.c.started_at, runs.c.machine, runs.c.measured, runs.c.driver, runs.c.os)
     .add_columns(cast(runs.c.software, Text).label("libraries"))
     .where(*_OF_DEVICE, runs.c.measured.is_not(None))
     .order_by(runs.c.started_at.desc(), runs.c.id.desc())
@@ -54,6 +54,7 @@ class DeviceHistory:
 
     runs: Sequence[RunFeatures]  # A sample of a long history. Runs of `gpuagent check` are not in it.
     times: Sequence[datetime]  # Of recent runs, sampled or not.
+    last_runs: Mapping[str, RunRef]  # In each machine that those came from.
     wrong: Sequence[RunFeatures] = ()  # The runs with a wrong answer that arrived last.
     wrong_count: int = 0
     health: Sequence[HealthCheck] = ()
@@ -67,8 +68,11 @@ def history(
     listing = db.execute(_LISTING, {"device": device}).all()
     wrong = db.execute(_WRONG, {"device": device}).all()
     chosen = {*_sample(listing), *_onsets(db, record), *_within(listing, spans)}
+    last = {row.machine: row.seq for row in reversed(listing)}.values()
+    rows = db.execute(_CHOSEN, {"seqs": [*chosen, *last]}).all()
     return DeviceHistory(
-        runs=_features(db.execute(_CHOSEN, {"seqs": list(chosen)}).all()),
+        runs=_features([row for row in rows if row.seq in chosen]),
+        last_runs={row.machine: RunRef(row.seq, row.id, row.started_at) for row in rows if row.seq in last},
         times=[row.started_at for row in reversed(listing)],
         wrong=_features(wrong),
         wrong_count=wrong[0].total if wrong else 0,

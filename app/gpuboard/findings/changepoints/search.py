@@ -126,13 +126,22 @@ def _case_thresholds(groups: CaseGroups) -> list[Threshold]:
 
 
 def _deviations(table: Floats, groups: CaseGroups) -> Floats:
-    """Each case against its usual rate, aligned on its sweep's commonest size, which quick runs share."""
-    count = columns.filled(table).tolist()
+    """Each case against its usual rate, aligned so that a mean stays put when a case comes or goes.
+
+    Sweeps are aligned on the commonest cases, and sizes on their sweep's commonest, which quick runs share.
+    """
+    count = columns.filled(table)
     anchors = np.zeros(table.shape[1], dtype=np.intp)
     for sweep in groups.sweeps:
         anchors[sweep] = max(sweep, key=count.__getitem__)
     centred = table - columns.quantile(table)
-    return np.asarray(centred - np.nan_to_num(columns.quantile(centred - centred[:, anchors])))
+    centred = _aligned(centred, columns.quantile(centred[:, count == count.max()].T)[:, None])
+    return _aligned(centred, centred[:, anchors])
+
+
+def _aligned(table: Floats, guides: Floats) -> Floats:
+    """Each column moved to where it agrees with its guide, in the runs that have both."""
+    return np.asarray(table - np.nan_to_num(columns.quantile(table - guides)))
 
 
 def _shifts(rates: RateHistory, searched: _GroupTable, usual_noise: float) -> Iterator[Shift]:

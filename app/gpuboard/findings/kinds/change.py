@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -16,6 +16,7 @@ from gpuboard.findings.changepoints.events import Step
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import MOST_LINES, Evidence, EvidenceMark, percent, sample_note, trace
 from gpuboard.findings.finding import Finding, FindingKind, device_fault
+from gpuboard.findings.grouping import grouped
 from gpuboard.store.episodes import FaultState
 
 _MOST_CARDS = 6
@@ -53,30 +54,21 @@ def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
     ]
     for upgrade, group in causes.by_upgrade(steps, lambda each: each.step.upgrades).items():
         # A card that was also capped or overheating has a fault of its own.
-        for cause, alike in _grouped(group, lambda each: each.cause_kind).items():
+        for cause, alike in grouped(group, lambda each: each.cause_kind).items():
             finding = _finding(kind, context, f"{upgrade} {cause}".strip(), alike)
             cards = {_fault([each]).subject: each.assessment.device.card.slug for each in alike}
             yield replace(finding, upgrade=upgrade, rolled_out_to=cards)
 
     unexplained = (each for each in steps if not each.step.upgrades)
-    by_machine = _grouped(
-        unexplained, lambda each: f"{each.direction} in {each.assessment.device.machine_id}"
-    )
+    by_machine = grouped(unexplained, lambda each: f"{each.direction} in {each.assessment.device.machine_id}")
     for key, group in by_machine.items():
         yield _finding(kind, context, key, group)
-
-
-def _grouped(steps: Iterable[_DeviceStep], by: Callable[[_DeviceStep], str]) -> dict[str, list[_DeviceStep]]:
-    groups = defaultdict(list)
-    for each in steps:
-        groups[by(each)].append(each)
-    return groups
 
 
 def _finding(kind: FindingKind, context: Context, key: str, group: Sequence[_DeviceStep]) -> Finding:
     members = list(dict.fromkeys(each.assessment for each in group))
     steps = [each.step for each in group]
-    by_card = _grouped(group, lambda each: each.assessment.device.card.slug)
+    by_card = grouped(group, lambda each: each.assessment.device.card.slug)
     effects = {slug: _effects(context, own) for slug, own in by_card.items()}
     worst = {slug: min(own.values()) for slug, own in effects.items()}
     phrases = {slug: ", and ".join(effects[slug]) for slug in sorted(worst, key=worst.__getitem__)}
@@ -89,7 +81,7 @@ def _finding(kind: FindingKind, context: Context, key: str, group: Sequence[_Dev
             each_card[_MOST_CARDS:] = [f"and {text.counted(len(rest), 'other card')}"]
         statement = f"{opening} changed speed {_when(steps)}: {'; '.join(each_card)}"
     cause, count = Counter(step.cause for step in steps).most_common(1)[0]
-    by_device = _grouped(group, lambda each: f"{each.direction} {each.assessment.device.key}")
+    by_device = grouped(group, lambda each: f"{each.direction} {each.assessment.device.key}")
     largest = min(steps, key=lambda step: step.effect.log_ratio)
     return Finding(
         kind=kind,
@@ -125,7 +117,7 @@ def _devices(steps: Sequence[_DeviceStep]) -> str:
 
 def _effects(context: Context, steps: Sequence[_DeviceStep]) -> dict[str, float]:
     """The slowdown and the gain of one card, in words and as a log ratio."""
-    by_direction = _grouped(sorted(steps, key=lambda each: each.size > 0), lambda each: each.direction)
+    by_direction = grouped(sorted(steps, key=lambda each: each.size > 0), lambda each: each.direction)
     return dict(_typical_effect(context, alike) for alike in by_direction.values())
 
 

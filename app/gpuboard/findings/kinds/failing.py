@@ -1,6 +1,5 @@
 """A device has stopped giving results. Those that stopped at one upgrade, or in one machine, go together."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from gpuboard.findings.assessment import Assessment
 from gpuboard.findings.context import Context
 from gpuboard.findings.evidence import EvidenceMark, cases_measured
 from gpuboard.findings.finding import Finding, FindingKind, device_fault
+from gpuboard.findings.grouping import grouped
 from gpuboard.findings.outages import Outage
 from gpuboard.store.episodes import FaultState
 
@@ -18,23 +18,19 @@ from gpuboard.store.episodes import FaultState
 def detect(kind: FindingKind, context: Context) -> Iterator[Finding]:
     outages = {one: one.outage for one in context.present if one.outage}
     for one in context.vanished:
-        if one.latest:
-            outages[one] = Outage("vanished", last_good=one.latest, since=one.latest.at, latest=one.latest)
+        if last := max(one.last_runs.values(), key=lambda run: run.at, default=None):
+            outages[one] = Outage("vanished", last_good=last, since=last.at, latest=last)
 
     for upgrade, members in causes.by_upgrade(outages, lambda one: outages[one].upgrades).items():
-        by_mode: dict[str, dict[Assessment, Outage]] = defaultdict(dict)
-        for one in members:
-            by_mode[outages[one].mode][one] = outages[one]
-        for mode, group in by_mode.items():
+        for mode, alike in grouped(members, lambda one: outages[one].mode).items():
+            group = {one: outages[one] for one in alike}
             cards = {_fault(one, outage).subject: one.device.card.slug for one, outage in group.items()}
             yield replace(_finding(kind, context, f"{mode} after {upgrade}", group), rolled_out_to=cards)
 
-    unexplained: dict[str, dict[Assessment, Outage]] = defaultdict(dict)
-    for one, outage in outages.items():
-        if not outage.upgrades:
-            unexplained[f"{outage.mode} in {one.device.machine_id}"][one] = outage
-    for key, group in unexplained.items():
-        yield _finding(kind, context, key, group)
+    unexplained = (one for one, outage in outages.items() if not outage.upgrades)
+    by_machine = grouped(unexplained, lambda one: f"{outages[one].mode} in {one.device.machine_id}")
+    for key, alike in by_machine.items():
+        yield _finding(kind, context, key, {one: outages[one] for one in alike})
 
 
 def _finding(kind: FindingKind, context: Context, key: str, outages: Mapping[Assessment, Outage]) -> Finding:
