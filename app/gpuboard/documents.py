@@ -19,9 +19,13 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 Location = tuple[str | int, ...]
 
 
+def count_values(document: bytes) -> int:
+    """Roughly, and before parsing, which takes fifty times the memory of a short value."""
+    return sum(map(document.count, b",[{"))
+
+
 def parse_run(document: bytes) -> report.Run:
-    # Parsing takes fifty times the memory of a short value, so they are counted, roughly, beforehand.
-    values = sum(map(document.count, b",[{")) if len(document) > _MANY_VALUES else 0
+    values = count_values(document) if len(document) > _MANY_VALUES else 0
     if values > MAX_VALUES:
         raise Problem(413, f"The run holds more than {MAX_VALUES:,} values.")
     try:

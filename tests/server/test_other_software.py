@@ -181,6 +181,7 @@ def test_the_page_stores_only_what_a_submitter_confirms_from_this_site(service):
         assert send(LOG, other_site, confirm=True) == 303
     assert send(LOG) == 200
     assert send('{"gpuboard_export": 1}', confirm=True) == 422
+    assert send(f'{{"schema": 1, "cut short": [{"0," * 2_000_000}') == 413
     assert service.get("/runs")["items"] == []
     run = make_run(results=[make_result()])
     assert browser.post("/add?confirm=true", json=run, headers=own).status_code == 200

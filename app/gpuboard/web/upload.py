@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
+from gpuboard.documents import count_values
 from gpuboard.errors import Problem
 from gpuboard.http.auth import Body, CurrentStore, Submitter
 from gpuboard.importers.formats import kind_of
@@ -15,6 +16,7 @@ from gpuboard.web.rendering import render
 router = APIRouter(include_in_schema=False)
 # Agents wait while a run file is stored.
 MAX_RUNS = 100
+MAX_FILE_VALUES = 2_000_000
 
 
 @router.get("/add")
@@ -43,6 +45,8 @@ def _import(store: Store, token: Token, content: bytes, confirm: bool, replace: 
     if kind == "export":  # It holds tokens and prices, which no submitter may set.
         raise Problem(422, "This is the export of a lab. Load it on the server, with gpuboard import.")
     if kind == "runs":
+        if count_values(content) > MAX_FILE_VALUES:
+            raise Problem(413, f"The file has over {MAX_FILE_VALUES:,} values. Send it with gpuagent submit.")
         runs = import_runs(store, content, dry_run=not confirm, token=token.key, most=MAX_RUNS)
         return {"runs": runs, "results": [], "notes": []}
     # An admin is shown the corrections, and they are made only if the button named them.
