@@ -7,13 +7,14 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from gpuboard import catalog
-from gpuboard.errors import Problem, unknown
+from gpuboard.errors import Problem, require_known
 from gpuboard.lab import DeviceRecord, MachineRecord
 from gpuboard.store import Change, Store, rebuild, upgrade
 from gpuboard.store.card_overrides import read_matches
 from gpuboard.store.database import among
 from gpuboard.store.device_cache import MachineState
 from gpuboard.store.filing import save_device, save_machine
+from gpuboard.store.runs import with_ids
 from gpuboard.store.tables import devices, machines, matches, prices, runs
 from gpuboard.store.tokens import keys_named
 
@@ -23,14 +24,12 @@ LOWEST_PRICE, HIGHEST_PRICE = 0.01, 10_000_000
 def retract_runs(store: Store, run_ids: Collection[UUID], *, retracted: bool) -> int:
     """Retract or restore all of them or none, and count the runs that changed."""
     with store.change() as change:
-        seqs = []
-        for run_id in run_ids:
-            if (seq := change.db.scalar(select(runs.c.seq).where(runs.c.id == run_id))) is None:
-                raise Problem(404, f"This lab has no run {run_id}.", field="run")
-            seqs.append(seq)
+        which = with_ids(run_ids)
+        if missing := set(run_ids).difference(change.db.scalars(select(runs.c.id).where(which))):
+            raise Problem(404, f"This lab has no run {min(missing)}.", field="run")
         # From now on these are the admin's own choice, which restoring their token leaves alone.
-        change.db.execute(update(runs).where(among(runs.c.seq, seqs)).values(retracted_with_token=False))
-        return set_retracted(change, among(runs.c.seq, seqs), retracted)
+        change.db.execute(update(runs).where(which).values(retracted_with_token=False))
+        return set_retracted(change, which, retracted)
 
 
 def retract_token_runs(store: Store, name: str, *, retracted: bool) -> int:
@@ -55,14 +54,14 @@ def set_retracted(
 def rename_machine(store: Store, machine_id: str, name: str | None) -> None:
     """Without a name, the machine goes by the one that its agent reports."""
     with store.change() as change:
-        if other := namesake(change, machine_id, name):
+        if other := _namesake(change, machine_id, name):
             which = f"{'The retired machine' if other.retired else 'The machine'} {other.id}"
             message = f"{which} is called {other.name!r}. Choose another name, or rename that one first."
             raise Problem(409, message, field="name")
         save_machine(change, machine_id, alias=name)
 
 
-def namesake(change: Change, machine_id: str, alias: str | None) -> MachineRecord | None:
+def _namesake(change: Change, machine_id: str, alias: str | None) -> MachineRecord | None:
     """The other machine that this one would be taken for, if it had this alias."""
     rows = {row.id: row for row in change.db.execute(select(machines))}
     own = rows.pop(machine_id)
@@ -90,8 +89,7 @@ def retire_device(store: Store, device: DeviceRecord, *, retired: bool) -> None:
 def set_price(store: Store, card: str, usd: float | None) -> str:
     """Gives the card that has the price: another, if the devices of `card` are filed there."""
     lab = store.lab()
-    if card not in (known := {*lab.slugs, *lab.prices, *lab.successors}):
-        raise unknown("card", card, known)
+    require_known("card", [card], {*lab.slugs, *lab.prices, *lab.successors})
     if card not in lab.slugs:
         card = lab.former_slugs.get(card, card)
     with store.change(settings=True) as change:
@@ -108,13 +106,11 @@ def set_price(store: Store, card: str, usd: float | None) -> str:
 
 def set_match(store: Store, identity: str, card: str | None) -> None:
     """File the devices that were matched as `identity` under a card of the catalogue, or undo that."""
-    if card is not None and card not in catalog.listed_cards():
-        raise unknown("card", card, catalog.listed_cards())
+    if card is not None:
+        require_known("card", [card], catalog.listed_cards())
     with store.change(settings=True) as change:
-        if identity not in (
-            known := {*change.db.scalars(select(devices.c.identity)), *read_matches(change.db)}
-        ):
-            raise unknown("match", identity, known)
+        known = {*change.db.scalars(select(devices.c.identity)), *read_matches(change.db)}
+        require_known("match", [identity], known)
         file_under(change, identity, card or identity)
 
 
