@@ -86,6 +86,6 @@ def _remark(ids: list[str], action: Literal["acknowledged", "reopened", "noted"]
 
     if note and len(note) > MAX_REASON_LENGTH:
         raise typer.BadParameter(f"a note has at most {MAX_REASON_LENGTH:,} characters")
-    with open_store() as store:
-        for episode in Watcher(store).remark(ids, action, "the command line", note):
+    with open_store() as store, closing(Watcher(store)) as watcher:
+        for episode in watcher.remark(ids, action, "the command line", note):
             say(f"{'Acknowledged' if episode.acknowledged else 'Open'}: {episode.summary}")

@@ -52,7 +52,7 @@ def retract(name: str) -> None:
 
 @app.command()
 def restore(name: str) -> None:
-    """Put the token's retracted runs back. A revoked token stays revoked."""
+    """Undo `token retract`. Runs that were retracted singly stay out, and a revoked token stays revoked."""
     say(f"Restored {_mark_runs(name, retracted=False)}.")
 
 
