@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import ssl
 import subprocess
 import sys
@@ -90,3 +91,16 @@ def test_the_recipes_for_a_backup_and_for_postgres(postgres, tmp_path):
     )
     with Store(url) as moved:
         assert contents(moved.lab()) == contents(lab)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            assert not anchor or anchor in anchors_of(target), (page.name, name, anchor)
