@@ -237,9 +237,19 @@ def test_a_run_writes_only_its_own_series(any_service):
     any_service.post(make_run(results=[make_result(rate=5e11), make_result("pi", status="failed")]))
     lab = any_service.store.lab()
     with any_service.store.database.read() as db:
-        assert len(windows.changed_since(db, 1, lab.revision - 1)) == 2
+        assert list(map(len, windows.changed_since(db, [1], lab.revision - 1))) == [2]
     assert (len(lab.devices[1].figures), len(lab.devices[1].gaps)) == (1500, 1)
     assert lab.devices[1].figures[GEMM].rate == pytest.approx(7.5e11)
+
+
+def test_an_import_keeps_the_series_that_it_brings_only_for_other_devices(any_service):
+    for day, seconds, sizes in ((1, 1, {"a": 100, "b": 200}), (2, 2, {"a": 200, "b": 100})):
+        lines = ["card,workload,precision,size,implementation,seconds,machine,date"]
+        lines += [f"GTX 580,gemm,fp32,{n},own,{seconds},{name},2020-01-0{day}" for name, n in sizes.items()]
+        any_service.client.post("/api/v1/imports", content="\n".join(lines)).raise_for_status()
+    with any_service.store.database.read() as db:
+        for own in windows.changed_since(db, [1, 2], -1):
+            assert {series.size: one.figure.count for series, one in own.items()} == {100: 1, 200: 1}
 
 
 def test_the_twins_of_a_card_do_not_pay_for_the_sweep_of_one():

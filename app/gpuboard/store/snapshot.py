@@ -65,7 +65,9 @@ def refresh(db: Connection, old: Snapshot | None) -> Snapshot:
 def _with_changed_devices(db: Connection, lab: Lab) -> Lab:
     devices, withdrawn = dict(lab.devices), dict(lab.withdrawn)
     changed = []  # The records before and after.
-    for row in db.execute(_CHANGED_DEVICES, {"after": lab.revision}).all():
+    rows = db.execute(_CHANGED_DEVICES, {"after": lab.revision}).all()
+    windows_of_each = windows.changed_since(db, (row.key for row in rows), lab.revision)
+    for row, new_windows in zip(rows, windows_of_each, strict=True):
         withdrawn.pop(row.key, None)
         if previous := devices.pop(row.key, None):
             changed.append(previous)
@@ -77,7 +79,6 @@ def _with_changed_devices(db: Connection, lab: Lab) -> Lab:
         if card.slug != row.identity:  # Other runs told more than these facts do.
             card = catalog.listed_cards().get(row.identity) or card.model_copy(update={"slug": row.identity})
         card = corrected(card, lab.matches)
-        new_windows = windows.changed_since(db, row.key, lab.revision)
         devices[row.key] = state.record(row.key, card, new_windows, previous, retired_at=row.retired_at)
         changed.append(devices[row.key])
     cards = _regroup(lab.cards, devices, {device.card.slug for device in changed})

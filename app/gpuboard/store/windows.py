@@ -1,8 +1,10 @@
 """A row for each series of each device, so that a run reads and writes only the series that it has."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import batched
 
 import msgspec
 from sqlalchemy import Connection, bindparam, delete, select, update
@@ -10,18 +12,21 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 from gpuagent.definitions import DIAGNOSTICS
 from gpuboard.figures import COUNTED, DOUBTFUL_FLAGS, Origin, Series
 from gpuboard.figures.window import Attempt, BurstReading, SustainedReading, Window
-from gpuboard.store.database import AMONG, append_rows, in_batches
+from gpuboard.store.database import append_rows
 from gpuboard.store.result_rows import StoredResult
 from gpuboard.store.tables import windows
 
 Windows = dict[Series, Window]
 
 _pack, _unpack = msgspec.msgpack.encode, msgspec.msgpack.Decoder(Window).decode
-_OF_DEVICE = windows.c.device == bindparam("of")
-_ROWS = select(windows.c.series, windows.c.packed)
-_NAMED = _ROWS.where(_OF_DEVICE, windows.c.series.in_(AMONG))
-_CHANGED = _ROWS.where(_OF_DEVICE, windows.c.revision > bindparam("after"))
-_REMOVE = delete(windows).where(_OF_DEVICE, windows.c.series.in_(AMONG))
+_OF_DEVICES = windows.c.device.in_(bindparam("devices", expanding=True))
+_OF_NAMES = windows.c.series.in_(bindparam("names", expanding=True))
+_NAMED = select(windows).where(_OF_DEVICES, _OF_NAMES)
+_CHANGED = select(windows).where(_OF_DEVICES, windows.c.revision > bindparam("after"))
+_REMOVE = delete(windows).where(_OF_DEVICES, _OF_NAMES)
+# Agents wait while an import of a thousand devices is written and read, so neither takes a query for each.
+_ADDED_AT_ONCE = 200
+_DEVICES_AT_ONCE = 25
 
 
 def windows_of(started_at: datetime, results: Iterable[StoredResult], origin: Origin = "measured") -> Windows:
@@ -58,28 +63,36 @@ def merged(parts: Iterable[Windows]) -> Windows:
 
 def add(db: Connection, revision: int, by_device: Mapping[int, Windows]) -> None:
     """Merges them into the stored ones."""
+    added = {(device, _name(series)): one for device, own in by_device.items() for series, one in own.items()}
     rows = []
-    for device, added in by_device.items():
-        named = {_name(series): window for series, window in added.items()}
-        for some in in_batches(named):
-            chosen = {"of": device, AMONG.key: some}
-            if stored := db.execute(_NAMED, chosen).all():
-                db.execute(_REMOVE, chosen)  # Writing them anew is quicker than an update for each.
-            for name, packed in stored:
-                if packed:
-                    named[name].merge(_unpack(packed))
-        rows += [(device, name, revision, _pack(window)) for name, window in named.items()]
-    append_rows(db, windows, ("device", "series", "revision", "packed"), rows)
+    for some in batched(added, _ADDED_AT_ONCE, strict=False):
+        chosen = {"devices": list({device for device, _ in some}), "names": list({name for _, name in some})}
+        if stored := db.execute(_NAMED, chosen).all():
+            db.execute(_REMOVE, chosen)  # Writing them anew is quicker than an update for each.
+        for row in stored:
+            if (window := added.get((row.device, row.series))) is None:  # Another device brought the name.
+                rows.append(tuple(row))
+            elif row.packed:
+                window.merge(_unpack(row.packed))
+    rows += [(*key, revision, _pack(window)) for key, window in added.items()]
+    append_rows(db, windows, windows.c.keys(), rows)
 
 
 def clear(db: Connection, revision: int, device: int) -> None:
     """The rows stay, empty, which tells each worker to drop their figures."""
-    db.execute(update(windows).where(_OF_DEVICE), {"of": device, "revision": revision, "packed": None})
+    db.execute(update(windows).filter_by(device=device).values(revision=revision, packed=None))
 
 
-def changed_since(db: Connection, device: int, revision: int) -> dict[Series, Window | None]:
-    rows = db.execute(_CHANGED, {"of": device, "after": revision}).all()
-    return {_series(name): _unpack(packed) if packed else None for name, packed in rows}
+def changed_since(
+    db: Connection, devices: Iterable[int], revision: int
+) -> Iterator[dict[Series, Window | None]]:
+    """For each of the devices in turn."""
+    for some in batched(devices, _DEVICES_AT_ONCE, strict=False):
+        by_device = defaultdict(list)
+        for device, name, _, packed in db.execute(_CHANGED, {"devices": some, "after": revision}).all():
+            by_device[device].append((name, packed))
+        for device in some:
+            yield {_series(name): _unpack(packed) if packed else None for name, packed in by_device[device]}
 
 
 def ever_tried(db: Connection) -> list[Series]:
