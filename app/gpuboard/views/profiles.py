@@ -57,6 +57,7 @@ class Profile:
         self.measured_devices = [device for device in self.devices if device.origin == "measured"]
         self.rates: dict[Task, dict[ShownOrigin, list[Rate]]] = {}
         self._specified: dict[Task, Rate | None] = {}
+        self._by_size: dict[Task, dict[int, Rate]] = {}
         for series, figure in record.figures.items() if record else ():
             self._add(Task.of(series), Rate.timed(series, figure))
         for published in catalog.published_by_card().get(card.slug, ()):
@@ -80,7 +81,9 @@ class Profile:
         return next((by_origin[origin] for origin in ORIGINS if origin in by_origin), [])
 
     def by_size(self, task: Task) -> dict[int, Rate]:
-        return fastest_by_size(self.trusted(task))
+        if task in self.rates and task not in self._by_size:  # A comparison asks this several times a cell.
+            self._by_size[task] = fastest_by_size(self.trusted(task))
+        return self._by_size.get(task, {})
 
     def best(
         self, task: Task, origins: Iterable[ShownOrigin], backend: str | None = None, size: int | None = None
