@@ -50,6 +50,13 @@ def test_the_table_agrees_with_the_definition_of_twins(seed, five_twins):
             found, wanted = table.ratio(device, Task.of(series)), expected.get(series)
             assert (found and found.twins) == (wanted and wanted.twins)
             assert not wanted or math.isclose(found.ratio, wanted.ratio)
+        assert table.twin_count(device) == len(twins_of(lab, device))
+
+
+def test_a_ratio_says_how_many_twins_it_leaves_out(service):
+    throttled = slot_run(3, gemm=make_result(flags=["throttled"]))
+    store_runs(service.store, [slot_run(0, gemm=make_result(rate=1e9)), slot_run(1), slot_run(2), throttled])
+    assert "the median of 2 of its 3 twins" in service.get("/fleet")["devices"][0]["problem"]
 
 
 @pytest.fixture(scope="module")

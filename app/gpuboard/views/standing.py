@@ -46,7 +46,8 @@ class Severity(NamedTuple):
 class DeviceStanding:
     """A device's best figure at a task, and its ratio to the median of its card's others.
 
-    `twins` counts the device too. `slowness` is the gap as a multiple of the least that counts as slow.
+    `twins` counts the device too. The `twins_left_out` have no figure at the task, or only a flagged one.
+    `slowness` is the gap as a multiple of the least that counts as slow.
     """
 
     workload: str
@@ -54,6 +55,7 @@ class DeviceStanding:
     figure: Rate | None = None
     over_card: float | None = None
     twins: int = 0
+    twins_left_out: int = 0
     gap: str | None = None
     slowness: float = 0
     fault: Verdict | None = None
@@ -68,6 +70,9 @@ class DeviceStanding:
     @property
     def others(self) -> str:
         count = self.twins - 1
+        if self.twins_left_out:
+            some = text.plural(count, "one", f"the median of {count:,}")
+            return f"{some} of its {count + self.twins_left_out:,} twins"
         return text.plural(count, "its twin", f"the median of its {count:,} twins")
 
     @property
@@ -242,5 +247,10 @@ def _compared(table: TwinTable, device: DeviceRecord, own: DeviceStanding) -> De
     task = own.task
     if (compared := table.ratio(device, task)) is None:
         return own
-    slowness = table.slowness(device, task)
-    return replace(own, over_card=compared.ratio, twins=compared.twins + 1, slowness=slowness)
+    return replace(
+        own,
+        over_card=compared.ratio,
+        twins=compared.twins + 1,
+        twins_left_out=table.twin_count(device) - compared.twins,
+        slowness=table.slowness(device, task),
+    )

@@ -27,6 +27,8 @@ class TwinTable:
         self._columns = {one: column for column, one in enumerate(series)}
         flagged = self._mask(devices, [device.figures.flags for device in devices])
         serving = np.array(in_service)[:, np.newaxis] & ~np.isnan(log_rates)
+        is_twin = serving.any(axis=1)
+        self._twin_counts: list[int] = (is_twin.sum() - is_twin).tolist()
         gaps, twins = _gaps(log_rates, serving & ~flagged)
         # Flagged twins only stand in.
         if (few := flagged.any(axis=0) & (twins == 0).any(axis=0)).any():
@@ -66,6 +68,10 @@ class TwinTable:
         if task not in self.tasks or math.isnan(gap := self._task_gaps.item(place)):
             return None
         return TwinRatio(math.exp(gap), round(self._task_twins.item(place)))
+
+    def twin_count(self, device: DeviceRecord) -> int:
+        """Those in service with any figure, flagged or not."""
+        return self._twin_counts[self.rows[device.key]]
 
     def slowness(self, device: DeviceRecord, task: Task) -> float:
         """The gap as a multiple of the least that counts as slow. It is negative for a faster device."""
