@@ -5,7 +5,8 @@ import pytest
 from gpuagent import report
 from gpuboard import catalog
 from gpuboard.store import reference
-from tests.findings.labs import daily, found, only, twins
+from tests.findings.labs import acknowledge, daily, found, only, twins
+from tests.support.runs import make_result
 
 
 def test_a_device_that_has_always_been_slow_is_one_finding(service):
@@ -147,3 +148,10 @@ def test_enough_twins_outweigh_the_reference(with_reference):
 def test_a_repaired_twin_that_falls_again_is_one_change(service):
     runs = daily("a", [0.7] * 6 + [1] * 6 + [0.88] * 6, driver=["1"] * 12 + ["2"] * 6)
     assert only(found(service, twins(4), runs), "change")["effect"] == pytest.approx(-0.12, abs=0.005)
+
+
+def test_a_relapse_is_open_though_a_twin_has_run_a_larger_size(service):
+    larger = daily("twin-0", [[make_result(size=4096)]], until=0.5)
+    runs = daily("a", [0.7] * 5 + [1] * 5 + [0.7] * 5)
+    acknowledge(service, only(found(service, twins(3), larger, runs[:5], kind="slow_twin"), "slow_twin"))
+    only(found(service, runs[5:]), "slow_twin")

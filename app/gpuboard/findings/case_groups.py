@@ -98,8 +98,13 @@ def prominence(group: CaseGroup, log_ratio: float) -> float:
     return float(log_ratio**2 * len(group.columns) ** 0.5)
 
 
-def explain(series: Sequence[Series], log_ratios: Mapping[CaseGroup, float]) -> Effect:
-    """One effect from many overlapping ones: the most prominent, and those like it on other cases."""
+def explain(
+    series: Sequence[Series], log_ratios: Mapping[CaseGroup, float], unmeasured: Iterable[int] = ()
+) -> Effect:
+    """One effect from many overlapping ones: the most prominent, and those like it on other cases.
+
+    Its example is none of the `unmeasured` columns, such as the sizes of another device's sweep.
+    """
     lead, *others = sorted(log_ratios, key=lambda group: -prominence(group, log_ratios[group]))
     chosen, covered = [lead], set(lead.columns)
     for group in others:
@@ -108,7 +113,7 @@ def explain(series: Sequence[Series], log_ratios: Mapping[CaseGroup, float]) -> 
             covered |= group.columns
     mean = sum(log_ratios[group] * len(group.columns) for group in chosen) / len(covered)
     names = tuple(sorted(group.name for group in chosen))
-    touched = [series[column] for column in sorted(lead.columns)]
+    touched = [series[column] for column in sorted(lead.columns.difference(unmeasured))]
     first = in_order(map(Task.of, touched))[0]
     example = max((one for one in touched if Task.of(one) == first), key=lambda one: one.size)
     return Effect(mean, names, frozenset(series[column].workload for column in covered), example)

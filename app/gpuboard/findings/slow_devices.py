@@ -157,7 +157,8 @@ def _outliers(groups: CaseGroups, table: Floats, gaps: Floats, twins: Floats | N
     slowdowns = {}
     for row in np.flatnonzero(slow.any(axis=1)).tolist():
         places = np.flatnonzero(slow[row]).tolist()
-        effect = explain(groups.series, {groups.all[at]: float(group_gaps[row, at]) for at in places})
+        log_ratios = {groups.all[at]: float(group_gaps[row, at]) for at in places}
+        effect = explain(groups.series, log_ratios, np.flatnonzero(np.isnan(gaps[row])).tolist())
         named = [place for place in places if groups.all[place].name in effect.names]
         named_cases = groups.members[:, named].max(axis=1, keepdims=True)
         expected = table[row] - gaps[row]
