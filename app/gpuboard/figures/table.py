@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,8 +16,7 @@ from gpuboard.figures.figure import Figure, Series
 _MEDIANS = ("rate", "end_to_end_rate", "watts", "sustained_rate", "sustained_watts")
 # The numbers of a Figure. NaN stands for None.
 _NUMBERS = np.dtype([*((name, float) for name in (*_MEDIANS, "low", "high")), ("count", int)])
-_NAMES = tuple(_NUMBERS.names or ())
-_numbers_of = attrgetter(*_NAMES)
+_numbers_of = attrgetter(*_NUMBERS.names or ())
 
 _Heading = tuple[Series, str]  # With its unit.
 _Times = tuple[datetime | None, datetime | None]
@@ -58,6 +56,9 @@ class FigureTable(Mapping[Series, Figure]):
         row = self.layout.rows.get(series)
         return None if row is None else float(self.numbers["rate"].item(row))
 
+    def is_flagged(self, series: Series) -> bool:
+        return self.layout.rows[series] in self.flags
+
     def __contains__(self, series: object) -> bool:
         return series in self.layout.rows
 
@@ -78,11 +79,11 @@ def _times(figures: Sequence[Figure]) -> list[_Times]:
 def _figure(
     numbers: Sequence[float], unit: str, flags: tuple[str, ...], times: _Times = (None, None)
 ) -> Figure:
-    first_at, last_at = times
-    present: dict[str, Any] = {
-        name: number for name, number in zip(_NAMES, numbers, strict=True) if not math.isnan(number)
-    }
-    return Figure(unit=unit, flags=flags, first_at=first_at, last_at=last_at, **present)
+    rate, *others, low, high, count = numbers
+    end_to_end, watts, sustained, sustained_watts = [None if math.isnan(one) else one for one in others]
+    return Figure(
+        rate, unit, low, high, int(count), end_to_end, watts, sustained, sustained_watts, flags, *times
+    )
 
 
 def across_devices(tables: Sequence[FigureTable]) -> dict[Series, Figure]:

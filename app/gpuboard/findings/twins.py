@@ -29,9 +29,9 @@ def against_twins(rates: Mapping[Series, float], twins: Sequence[DeviceRecord]) 
     """One device's rates against its twins' figures. A series that no twin has is left out."""
     table = np.full((1 + len(twins), len(rates)), np.nan)
     for column, (series, rate) in enumerate(rates.items()):
-        figures = [figure for twin in twins if (figure := twin.figures.get(series))]
-        counted = [figure for figure in figures if not figure.flags] or figures
-        table[: 1 + len(counted), column] = [rate, *(figure.rate for figure in counted)]
+        holders = [twin.figures for twin in twins if series in twin.figures]
+        counted = [figures for figures in holders if not figures.is_flagged(series)] or holders
+        table[: 1 + len(counted), column] = [rate, *(figures.rate_of(series) for figures in counted)]
     gaps = gaps_to_twins(np.log(table))[0].tolist()
     counts = (columns.filled(table) - 1).tolist()
     compared = zip(rates, gaps, counts, strict=True)

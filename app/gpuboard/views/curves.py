@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from gpuboard.tasks import Task
 from gpuboard.views.backends import OF_ONE_VENDOR, ON_HOST
@@ -23,8 +24,18 @@ class Curve:
     ratio_size: int | None
 
 
+_known: WeakKeyDictionary[Profile, dict[Task, list[Curve]]] = WeakKeyDictionary()
+
+
 def curves(profile: Profile, task: Task) -> list[Curve]:
     """The card's implementations: those on its vendor's backend first, and imported ones last."""
+    known = _known.setdefault(profile, {})
+    if task in profile.rates and task not in known:
+        known[task] = _curves(profile, task)
+    return known.get(task, [])
+
+
+def _curves(profile: Profile, task: Task) -> list[Curve]:
     groups: dict[object, dict[int, Rate]] = defaultdict(dict)
     for rate in (*profile.trusted(task), *profile.of(task, "imported")):
         if rate.size:

@@ -58,6 +58,8 @@ def chosen_cpu(lab: Lab, cards: list[Profile], chosen: str | None) -> Profile | 
 
 def nearest(sizes: Collection[int], wanted: int) -> int:
     """Of two that are as near, the larger."""
+    if wanted in sizes:
+        return wanted
     return min(sizes, key=lambda size: (round(abs(math.log(size / wanted)), 9), -size))
 
 
