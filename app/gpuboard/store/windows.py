@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import batched
 
 import msgspec
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, any_, bindparam, delete, select, update
 
 from gpuagent.definitions import DIAGNOSTICS
 from gpuboard.figures import COUNTED, DOUBTFUL_FLAGS, Origin, Series
@@ -24,6 +24,12 @@ _OF_NAMES = windows.c.series.in_(bindparam("names", expanding=True))
 _NAMED = select(windows).where(_OF_DEVICES, _OF_NAMES)
 _CHANGED = select(windows).where(_OF_DEVICES, windows.c.revision > bindparam("after"))
 _REMOVE = delete(windows).where(_OF_DEVICES, _OF_NAMES)
+# Both in one statement, with arrays that let Postgres prepare it.
+_TAKE = (
+    delete(windows)
+    .where(windows.c.device == any_(bindparam("devices")), windows.c.series == any_(bindparam("names")))
+    .returning(windows)
+)
 # Agents wait while an import of a thousand devices is written and read, so neither takes a query for each.
 _ADDED_AT_ONCE = 200
 _DEVICES_AT_ONCE = 25
@@ -67,8 +73,11 @@ def add(db: Connection, revision: int, by_device: Mapping[int, Windows]) -> None
     rows = []
     for some in batched(added, _ADDED_AT_ONCE, strict=False):
         chosen = {"devices": list({device for device, _ in some}), "names": list({name for _, name in some})}
-        if stored := db.execute(_NAMED, chosen).all():
-            db.execute(_REMOVE, chosen)  # Writing them anew is quicker than an update for each.
+        # Writing them anew is quicker than an update for each.
+        if db.dialect.name == "postgresql":
+            stored = db.execute(_TAKE, chosen).all()
+        elif stored := db.execute(_NAMED, chosen).all():
+            db.execute(_REMOVE, chosen)
         for row in stored:
             if (window := added.get((row.device, row.series))) is None:  # Another device brought the name.
                 rows.append(tuple(row))
