@@ -12,7 +12,7 @@ from gpuagent import report
 from gpuboard.errors import Problem
 from gpuboard.store import Change, filing, rebuild, slugs, windows
 from gpuboard.store.card_overrides import read_matches
-from gpuboard.store.database import AMONG, append_rows, rows_among
+from gpuboard.store.database import AMONG, rows_among
 from gpuboard.store.dating import believed_start
 from gpuboard.store.device_cache import DeviceState, MachineState
 from gpuboard.store.filing import JudgedRun
@@ -20,6 +20,7 @@ from gpuboard.store.reference import reference_runs
 from gpuboard.store.tables import devices, documents, machines, runs
 
 _RUNS = select(runs.c.id, runs.c.seq, runs.c.device).where(runs.c.id.in_(AMONG))
+_ADD_RUNS, _ADD_DOCUMENTS = insert(runs), insert(documents)
 _DEVICES = select(devices.c.key, devices.c.state).where(devices.c.key.in_(AMONG))
 _MACHINES = select(machines.c.id, machines.c.state).where(machines.c.id.in_(AMONG))
 
@@ -69,15 +70,18 @@ def ingest(
 
     run = filing.as_filed(db, posted, started_at or believed_start(posted, received_at, clock_offset))
     slugs.follow_pci_id(change, run.device)
-    suspects = add_runs(change, [Arrival(JudgedRun.of(run, read_matches(db)), body, received_at, token)])
+    arrival = Arrival(JudgedRun.of(run, read_matches(db)), body, received_at, token)
+    [device], suspects = add_runs(change, [arrival])
+    if not (suspects.machines or suspects.devices):
+        return Stored(device, new=True)
     if suspects.devices:
         slugs.join_imports(change, run.device)
     rebuild.keep_apart(change, suspects.machines, suspects.devices)
     return Stored(db.execute(_RUNS, {AMONG.key: [run.id]}).one().device, new=True)
 
 
-def add_runs(change: Change, arrivals: list[Arrival]) -> Suspects:
-    """Stores runs that are new. Each table is written once, however many there are."""
+def add_runs(change: Change, arrivals: list[Arrival]) -> tuple[list[int], Suspects]:
+    """Stores new runs and gives their devices' keys. Each table is written once, however many there are."""
     db, judged = change.db, [arrival.judged for arrival in arrivals]
     keys = filing.find_devices(change, judged)
     renamed = _note_machines(change, arrivals)
@@ -85,11 +89,12 @@ def add_runs(change: Change, arrivals: list[Arrival]) -> Suspects:
         arrival.judged.columns | {"device": key, "token": arrival.token, "received_at": arrival.received_at}
         for key, arrival in zip(keys, arrivals, strict=True)
     ]
-    db.execute(insert(runs), rows)
+    db.execute(_ADD_RUNS, rows)
     seqs = {row.id: row.seq for row in rows_among(db, _RUNS, [one.run.id for one in judged])}
-    append_rows(db, documents, ("run", "body"), [(seqs[one.judged.run.id], one.body) for one in arrivals])
+    # Postgres's bulk path would spell each body out in hexadecimal.
+    db.execute(_ADD_DOCUMENTS, [{"run": seqs[one.judged.run.id], "body": one.body} for one in arrivals])
     filing.add_results(db, {seqs[one.run.id]: one.results for one in judged})
-    return Suspects(renamed, _note_devices(change, keys, judged))
+    return keys, Suspects(renamed, _note_devices(change, keys, judged))
 
 
 def _note_devices(change: Change, keys: list[int], judged: list[JudgedRun]) -> list[str]:
