@@ -22,7 +22,7 @@ def data_folder(tmp_path, monkeypatch):
 
 @contextmanager
 def started(*options, cwd=None):
-    """Yields the dashboard's address once the machine is measured, and then presses Ctrl-C."""
+    """Yields the dashboard's address and the output once the machine is measured, and then presses Ctrl-C."""
     command = [SCRIPTS / "gpuboard", "start", "--no-browser", *map(str, options), *ONE_CASE]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, cwd=cwd, start_new_session=True, **pipes) as process:
@@ -33,7 +33,7 @@ def started(*options, cwd=None):
                 assert line, output
                 output += line
             children = psutil.Process(process.pid).children(recursive=True)
-            yield shown[1]
+            yield shown[1], output
         finally:
             os.killpg(process.pid, signal.SIGINT)
         assert "Traceback" not in output + process.stdout.read()
@@ -51,18 +51,21 @@ def test_start_leaves_a_labs_set_up_alone(monkeypatch):
         save_login(lab.url, "the-labs-token", None)
         outbox = Outbox(load_settings().state_dir)
         outbox.add(a_run())
-        with started("--port", taken.getsockname()[1]) as url:
+        with started("--port", taken.getsockname()[1]) as (url, _):
             assert count_runs(url) == 1
     assert (load_settings().server, load_settings().token) == (lab.url, "the-labs-token")
     assert (len(outbox.queued()), lab.requests) == (1, [])
 
 
-def test_submit_reaches_the_dashboard_after_each_start_in_any_folder(tmp_path):
+def test_submit_and_uploads_reach_the_dashboard_after_each_start_in_any_folder(tmp_path):
     (tmp_path / "signal.py").write_text("raise SystemExit('a stranger was imported')")
     for runs in (2, 4):
-        with started("--port", free_port(), cwd=tmp_path) as url:
+        with started("--port", free_port(), cwd=tmp_path) as (url, output):
             assert gpuagent("submit", *ONE_CASE).returncode == 0
             assert count_runs(url) == runs
+            link = re.search(r"\S+/sign-in\S+", output)[0]
+            assert 'type="file"' in httpx2.get(link, trust_env=False, follow_redirects=True).text
+            assert "--host" not in output  # It is an option of `serve` alone.
 
 
 def test_a_mistyped_option_ends_the_start():

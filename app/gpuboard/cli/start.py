@@ -46,8 +46,10 @@ def start(
     port = _free_port(port)
     url = f"http://{HOST}:{port}"
     serve = [*MODULE, "gpuboard", "serve", "--host", HOST, "--port", str(port), "--public"]
-    with contextlib.suppress(KeyboardInterrupt), _running(serve) as server:
+    # The server's greeting is for a lab: it names steps that are taken here, and options that `start` lacks.
+    with contextlib.suppress(KeyboardInterrupt), _running(serve, stdout=subprocess.DEVNULL) as server:
         _wait_until_listening(server, port)
+        typer.echo(f"Measuring this machine for the dashboard at {url}")
         token = _create_token()
         subprocess.run([*MODULE, "gpuagent.first_run", "prepare", url], input=token.encode())
         _measure(url, token, context.args)
@@ -55,7 +57,8 @@ def start(
             typer.echo(
                 f"\nFor the commands gpuagent and gpuboard, add {sysconfig.get_path('scripts')} to PATH."
             )
-        typer.echo(f"\nThe dashboard is at {url}. Ctrl-C stops it.")
+        typer.echo(f"\nTo add your friends' results: {url}/sign-in?next=/add&token={token}")
+        typer.echo(f"The dashboard is at {url}. Ctrl-C stops it.")
         if not no_browser and _has_a_screen():
             webbrowser.open(url)
         raise typer.Exit(_wait(server))
@@ -87,8 +90,8 @@ def _free_port(first: int) -> int:
 
 
 @contextlib.contextmanager
-def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
-    process = subprocess.Popen(command)
+def _running(command: list[str], stdout: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    process = subprocess.Popen(command, stdout=stdout)
     try:
         yield process
     finally:
