@@ -183,6 +183,13 @@ def test_the_versions_of_a_workload_stand_side_by_side_oldest_first(service):
     assert [case["workload"] for case in cases][-2:] == [old, new]
 
 
+def test_a_workload_without_a_figure_says_why(service):
+    service.post(make_run(results=[make_result("spmv@ffffffffffff", flags=["contended"])]))
+    tried, mistyped = (service.client.get("/", params={"workload": name}) for name in ("spmv", "smpv"))
+    assert (tried.status_code, "contended" in tried.text) == (404, True)
+    assert (mistyped.status_code, "contended" in mistyped.text) == (404, False)
+
+
 def test_a_card_is_not_missed_in_a_precision_that_it_never_had(lab):
     lab.post(make_run("L4", 58, results=[make_result(precision="bf16", rate=5e13)]))
     ranking = lab.get("/ranking", precision="bf16")

@@ -144,13 +144,13 @@ class Profile:
 
     def why_not(self, task: Task) -> str:
         """Why the task has no figure: what a device that tried it last said, if any has."""
-        if task in self._first_gaps:
-            return self._first_gaps[task].text
+        if task in self.gaps:
+            return self.gaps[task].text
         lacks_hardware = self.card.specs.has_hardware(task.precision) is False
         return f"no {task.precision} hardware" if lacks_hardware else "not measured"
 
     @cached_property
-    def _first_gaps(self) -> dict[Task, Gap]:
+    def gaps(self) -> dict[Task, Gap]:
         gaps: dict[Series, Gap] = {}
         for device in self.devices:
             gaps.update(device.gaps)

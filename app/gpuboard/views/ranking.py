@@ -16,7 +16,7 @@ from gpuboard.views.ranking_order import Order, in_rank_order
 from gpuboard.views.ranking_rows import LeftOut, Metric, RankedCard, RankingQuery, value_text
 from gpuboard.views.scorecard import Scorecard, on_one_shelf, scorecard, shelved, table_order
 from gpuboard.views.search import is_sought
-from gpuboard.views.versions import chosen_version, versions_of
+from gpuboard.views.versions import chosen_version, family, versions_of
 
 
 @dataclass(frozen=True)
@@ -120,11 +120,21 @@ def asking_prices(lab: Lab, typed: list[str]) -> dict[str, float]:
     return prices
 
 
+def _why_no_figure(profiles: list[Profile], workload: str) -> Problem | None:
+    """For a workload that has run, but never with a result that counts."""
+    for profile in profiles:
+        for task, gap in profile.gaps.items():
+            if workload in (task.workload, family(task.workload)):
+                message = f"No result of {workload} counts yet. The {profile.card.name} gave “{gap.text}”."
+                return Problem(404, message, field="workload")
+    return None
+
+
 def _choices(profiles: list[Profile], tasks: list[Task], query: RankingQuery) -> RankingChoices:
     workloads = list(dict.fromkeys(task.workload for task in tasks))
     if query.workload not in workloads:
         if query.workload not in WORKLOADS:
-            raise unknown("workload", query.workload, workloads)
+            raise _why_no_figure(profiles, query.workload) or unknown("workload", query.workload, workloads)
         workloads.append(query.workload)
     rates = [rate for p in profiles for rates in p.rates.get(query.task, {}).values() for rate in rates]
     precisions = [task.precision for task in tasks if task.workload == query.workload]
