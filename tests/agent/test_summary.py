@@ -55,3 +55,10 @@ def test_a_card_is_set_against_the_cpus_fastest_code_at_the_largest_shared_size(
         show_runs([a_run(results=card), a_run(name="A CPU", kind="cpu", results=cpu)], console)
     assert [word for word in captured.get().split() if word.endswith("×")] == ["20×", "30×"]
     assert "OpenCL for pi fp32; NumPy for pi fp64" in captured.get()
+
+
+def test_a_wrong_answer_is_not_buried_under_remarks_on_its_timing():
+    console = Console(width=200)
+    with console.capture() as captured:
+        show_runs([a_run(results=[make_result(status="wrong", flags=["noisy"])])], console)
+    assert captured.get().splitlines()[-1].startswith("WRONG")

@@ -124,7 +124,7 @@ def _notes(run: Run) -> Iterator[tuple[str, str]]:
             is_slow = result.reason.endswith(SIZE_HINT)
             reason = f"too slow for a default run; {SIZE_HINT}" if is_slow else result.reason
             by_reason[result.status, reason].append(result)
-        for flag in result.flags:
+        for flag in result.flags if result.rate else ():  # A flag qualifies a rate.
             by_flag[flag].append(result)
         yield from ((line, "") for line in _details(result))
     for (status, reason), results in by_reason.items():
