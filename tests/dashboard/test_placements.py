@@ -91,7 +91,7 @@ def test_after_a_swap_each_machine_keeps_its_own_history(service):
 
 def test_a_step_at_a_move_is_put_down_to_the_move(service):
     runs = card(X, "a", 5, until=4, os="Debian") + card(X, "b", 4, speed=0.8, os="Ubuntu", driver="590")
-    summary = only(found(service, runs), "change")["summary"]
+    summary = only(found(service, runs + cpu("a", 9)), "change")["summary"]
     assert "since it moved from a to b," in summary
     assert "Ubuntu" not in summary
 

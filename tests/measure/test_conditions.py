@@ -308,7 +308,7 @@ def test_the_real_binding_gives_what_a_driver_of_any_age_has(monkeypatch, versio
 
 
 def test_a_job_that_arrives_stops_every_backend(cpu, tmp_path, monkeypatch):
-    def contended(_, job, patience):
+    def contended(_, job, listen):
         return with_rate(job.key, work=10, unit="sample", seconds=[1], flags=["contended"]), {}
 
     monkeypatch.setattr(Worker, "execute", contended)

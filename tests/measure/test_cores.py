@@ -102,7 +102,7 @@ def measure_device(cpu, tmp_path, monkeypatch):
     def hold(suite, script, share=False):
         jobs, script = [], iter(script)
 
-        def execute(_, job, patience):
+        def execute(_, job, listen):
             jobs.append(job)
             flags = ["contended"] if not isinstance(job, ProbeJob) and next(script) else []
             work = 2 * job.key.size**3

@@ -59,12 +59,13 @@ def test_a_crash_costs_one_case(cpu, tmp_path, misdeed, reason):
 def test_a_hang_costs_one_case_and_quarantines_the_backend_until_cleared(cpu, tmp_path, monkeypatch):
     real_execute, frozen = Worker.execute, []
 
-    def execute(worker, job, patience):
-        if job.key.size == 64 and not frozen:
-            frozen.append(psutil.Process(worker._child.pid))
-            frozen[0].suspend()
-            patience = 0.5
-        return real_execute(worker, job, patience)
+    def execute(worker, job, listen):
+        with monkeypatch.context() as for_this_job:
+            if job.key.size == 64 and not frozen:
+                frozen.append(psutil.Process(worker._child.pid))
+                frozen[0].suspend()
+                for_this_job.setattr(supervisor, "PATIENCE", 0.5)
+            return real_execute(worker, job, listen)
 
     monkeypatch.setattr(Worker, "execute", execute)
     suite = BenchmarkSuite([find_workload("gemm", 64)], size=64)
