@@ -306,6 +306,7 @@ class Verification(Document):
     baseline: Text | None = Field(None, description="Its name; none if speed was not judged")
     tolerance_percent: Reading
     minutes: Reading = Field(1, description="How long the load was set to last")
+    partial: bool = Field(False, description="Some of the node's cards were left idle")
     loads: Annotated[list[Load], Field(max_length=MAX_LOADS, fail_fast=True)] = Field(default_factory=list)
     node_verdict: VerificationVerdict
     node_faults: Faults = Field(default_factory=list, description="Those of no slot, such as a missing card")

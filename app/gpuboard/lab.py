@@ -30,6 +30,7 @@ __all__ = [
     "Placement",
     "RunRecord",
     "RunSummary",
+    "RunVerification",
     "Scope",
     "Series",
     "Stay",
@@ -234,6 +235,13 @@ class Lab:
 
 
 @dataclass(frozen=True)
+class RunVerification:
+    verdict: report.VerificationVerdict  # The slot's.
+    partial: bool
+    node_failed: bool  # Though the slot did not: the node itself had a fault, such as a missing card.
+
+
+@dataclass(frozen=True)
 class RunSummary:
     id: UUID
     origin: Origin
@@ -251,6 +259,7 @@ class RunSummary:
     pci_address: str | None
     labels: Mapping[str, str]  # The machine's, at the time of the run.
     software: Mapping[str, str]
+    verification: RunVerification | None = None
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ def _widen_runs() -> None:
         sa.Column("pci_address", sa.Text()),
         sa.Column("labels", sa.JSON(), nullable=False, server_default="{}"),
         sa.Column("verification", sa.Uuid()),
+        sa.Column("slot_verdict", sa.Text()),
+        sa.Column("partial", sa.Boolean()),
         sa.Column("unfit", sa.Boolean()),
         sa.Column("load_rates", sa.JSON()),
         sa.Column("symptoms", sa.JSON()),

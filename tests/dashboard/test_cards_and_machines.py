@@ -97,10 +97,10 @@ def test_the_fleet_names_the_machine_that_has_been_quiet_longest():
     lab = lab_of(make_run(machine="first"), make_run(machine="second"))
     now = datetime.now(UTC)
     assert (
-        view_fleet(lab, FleetQuery(), now, {}).summary
+        view_fleet(lab, FleetQuery(), now, {}, ()).summary
         == "2 machines hold 2 GPUs. All have reported in the last week."
     )
-    assert view_fleet(lab, FleetQuery(), now + timedelta(days=9), {}).summary.endswith(
+    assert view_fleet(lab, FleetQuery(), now + timedelta(days=9), {}, ()).summary.endswith(
         "Nothing has come from first for 9 days, and 1 more for over a week."
     )
 

@@ -109,7 +109,7 @@ def test_a_failed_verification_marks_its_card_until_the_next(any_service):
     service = any_service
     store_runs(service.store, make_verification({}, {"faults": [make_fault("link")]}))
     for path in ("/fleet", "/fleet/node-1"):
-        assert "(01:00.0) in node-1 failed its latest verification" in service.get(path)["summary"]
+        assert "(01:00.0) in node-1 failed its verification" in service.get(path)["summary"]
     store_runs(service.store, make_verification({}, {}))
     assert service.get("/fleet")["counts"]["failing"] == 0
     assert service.get("/fleet/node-1")["summary"].endswith("passed its verification.")

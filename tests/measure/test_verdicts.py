@@ -48,9 +48,10 @@ def kinds(verifications):
 
 @pytest.fixture
 def file_of(tmp_path):
-    def save(*slots, lasting=1, used_for=1):
+    def save(*slots, lasting=1, used_for=1, partial=False):
         path = tmp_path / "good.jsonl"
-        path.write_text("\n".join(run.to_json() for run in judge(slots, Criteria(5, minutes=lasting), {})))
+        runs = judge(slots, Criteria(5, minutes=lasting, partial=partial), {})
+        path.write_text("\n".join(run.to_json() for run in runs))
         return BaselineFile.read(path, used_for)
 
     return save
@@ -167,6 +168,24 @@ def test_a_test_too_short_to_settle_is_a_baseline_only_for_one_as_short(file_of)
         assert file_of(slot(), lasting=lasting, used_for=used_for).baseline(card_facts(0))
     with pytest.raises(AgentError, match=r"--minutes 0\.25"):
         file_of(slot(), lasting=0.05, used_for=1)
+
+
+@pytest.mark.parametrize("partial", [True, False])
+def test_a_file_of_some_cards_and_one_of_a_whole_node_are_kept_apart(file_of, partial):
+    file = file_of(slot(), partial=partial)
+    assert file.like(partial=partial).baseline(card_facts(0))
+    with pytest.raises(AgentError, match="same --device"):
+        file.like(partial=not partial)
+
+
+@pytest.mark.parametrize(
+    ("cards", "loaded", "excluded", "partial"),
+    [(1, 1, [], False), (2, 2, [], False), (2, 1, [], True), (2, 1, ["GPU-1"], False)],
+)
+def test_a_test_is_partial_if_it_leaves_a_usable_card_idle(cards, loaded, excluded, partial):
+    found = [LocalDevice(card_facts(number), {"cuda": str(number)}) for number in range(cards)]
+    assignments = [Assignment(card, ["cuda"], set()) for card in found[:loaded]]
+    assert verification._leaves_a_card_idle(assignments, found, excluded) == partial
 
 
 @pytest.mark.parametrize("saved", [{"name": "Other"}, {"slowed": READINGS}])

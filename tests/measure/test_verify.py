@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from gpuagent.cli import app
+from gpuagent.errors import AgentError
 from gpuagent.report import read_run
 from gpuagent.runner import integrity_suite, machine_run, supervisor, together
 from gpuagent.runner.quarantine import Quarantine
@@ -63,6 +64,14 @@ def test_each_card_of_a_node_gets_its_own_verdict(node, agent, monkeypatch):
     # No card begins its arithmetic until all have finished with their memory.
     curves = [{load.name: load.curve for load in run.verification.loads} for run in (sound, wrong, ill)]
     assert max(own["memory"][-1].at for own in curves) <= min(own["arithmetic"][0].at for own in curves) + 0.1
+
+
+def test_a_test_of_one_card_of_two_is_no_baseline_for_both(node, tmp_path):
+    saved = str(tmp_path / "alone.jsonl")
+    done, [run] = node([{}, {}], "verify", "--minutes", "0", "--device", "1", "--output", saved)
+    assert (done.exit_code, run.verification.partial, "left idle" in done.stderr) == (0, True, True)
+    with pytest.raises(AgentError, match="only some"):
+        node([{}, {}], "verify", "--minutes", "0", "--baseline", saved)
 
 
 def test_check_loads_its_cards_together(node, monkeypatch):

@@ -1,5 +1,7 @@
 """What the server does with verifications, on both databases."""
 
+import re
+
 from gpuagent.baselines import Model
 from gpuagent.home.settings import load_settings
 from gpuagent.runner.baseline_sources import ask_server
@@ -20,6 +22,7 @@ def arithmetic(service, **model):
 def test_the_baseline_counts_each_sound_card_of_the_model_once(any_service):
     service = any_service
     store_runs(service.store, make_verification({"rate": 690e12}, machine="node-briefly", minutes=0.05))
+    store_runs(service.store, make_verification({"rate": 690e12}, {}, machine="node-partly", only=[0]))
     assert arithmetic(service) == []
     for _ in range(4):
         store_runs(service.store, make_verification({"rate": 590e12}, machine="node-often"))
@@ -79,6 +82,51 @@ def test_a_node_that_lacks_a_card_is_shown_as_failed_though_every_slot_passed(se
     page = service.client.get("/machines/node-1").text
     assert "The machine failed its verification." in page
     assert "&lt;b&gt;missing&lt;/b&gt;" in page
+    assert page.partition('id="runs"')[2].count("node: fail") == 2
+
+    store_runs(service.store, make_verification(*[{}] * 5, machine="a-sound-one"))
+    store_runs(service.store, [make_run(machine=f"lab-{number}") for number in range(34)])
+    fleet = service.get("/fleet")
+    assert fleet["summary"].endswith("node-1 failed its verification.")
+    assert [each["name"] for each in fleet["items"] if each["failed_verification"]] == ["node-1"]
+    assert (fleet["counts"]["failing"], any(row["problem"] for row in fleet["devices"])) == (1, False)
+    page = service.client.get("/machines").text
+    assert (page.count('data-tip="node-1" class="t3"'), page.count(">failed verification<")) == (1, 1)
+
+
+def test_only_a_test_as_wide_lifts_a_failure(any_service):
+    service = any_service
+
+    def after(*slots, **options):
+        """The machine's verdict, whether the fleet marks it, and how many of its devices."""
+        store_runs(service.store, make_verification(*slots, **options))
+        fleet = service.get("/fleet")
+        marked = sum(bool(row["concerns"]) for row in fleet["devices"])
+        return (
+            service.get("/verification/node-1")["verdict"],
+            fleet["items"][0]["failed_verification"],
+            marked,
+        )
+
+    assert after(SLOW, {}) == after({}, {}, only=[0]) == ("fail", True, 1)
+    assert after({}, {}) == ("pass", False, 0)
+    assert after(SLOW, {}, only=[0]) == after({}, {}, only=[1]) == ("fail", True, 1)
+    assert after({}, {}, only=[0]) == ("pass", False, 0)
+    assert after({}, {}, node_faults=[make_fault("missing")]) == after({}, {}, only=[0]) == ("fail", True, 0)
+    assert after({}, {}, {}) == ("pass", False, 0)
+
+
+def test_the_list_of_runs_marks_verifications(service):
+    runs = [make_run(machine="node-1"), *make_verification({}, SLOW), *make_verification({}, {}, only=[1])]
+    store_runs(service.store, runs)
+    listed = [run["verification"] for run in service.get("/runs")["items"]]
+    assert [each and each["verdict"] for each in listed] == ["pass", "fail", "pass", None]
+    rows = service.client.get("/machines/node-1").text.partition('id="runs"')[2]
+    assert re.findall(r">([a-z ]+: [a-z]+)<", rows) == [
+        "partial verification: pass",
+        "verification: fail",
+        "verification: pass",
+    ]
 
 
 def test_its_rates_make_no_figure_and_no_slow_twin_but_a_wrong_answer_is_a_finding(service):

@@ -21,8 +21,11 @@ def make_load(name, rate, start, points, heat):
     return {"name": name, "setup": SETUP, "unit": unit, "rate": rate, "curve": curve}
 
 
-def make_verification(*slots, machine="node-1", points=5, node_faults=(), minutes=1, **device):
-    """Each slot is a dictionary that may give its `rate`, `faults`, `status` and `health`."""
+def make_verification(*slots, machine="node-1", points=5, node_faults=(), minutes=1, only=None, **device):
+    """Each slot is a dictionary that may give its `rate`, `faults`, `status` and `health`.
+
+    With `only`, the slots of other numbers are left idle.
+    """
     failed = node_faults or any(slot.get("faults") for slot in slots)
     node = {
         "id": str(uuid4()),
@@ -30,7 +33,8 @@ def make_verification(*slots, machine="node-1", points=5, node_faults=(), minute
         "minutes": minutes,
         "node_verdict": "fail" if failed else "pass",
         "node_faults": list(node_faults),
-        "slots": len(slots),
+        "slots": len(only or slots),
+        "partial": bool(only),
     }
     runs = []
     for number, slot in enumerate(slots):
@@ -44,4 +48,4 @@ def make_verification(*slots, machine="node-1", points=5, node_faults=(), minute
         ]
         own = {"verdict": "fail" if faults else "pass", "faults": faults, "baseline": "a synthetic baseline"}
         runs.append(run | {"verification": node | own | {"loads": loads}, "health": slot.get("health")})
-    return runs
+    return [runs[number] for number in only] if only else runs

@@ -32,6 +32,8 @@ def show_verdicts(runs: Sequence[Run], console: Console) -> None:
     for device, verification in slots:
         _show_faults(device.title, verification.faults, console)
     _show_faults("This node", node.node_faults, console)
+    if node.partial:
+        console.print("\nOther cards were left idle, so this does not verify the whole node.", style="yellow")
     passed = sum(verification.verdict == "pass" for _, verification in slots)
     summary = f"{passed} of {counted(len(slots), 'device')} passed"
     missing = ", and fewer GPUs work than expected" if node.node_faults else ""

@@ -1,7 +1,7 @@
 """Where a card's baseline comes from: a file, else the server, else the node's other cards of its model."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -21,9 +21,14 @@ class CardLoads:
 
 
 @dataclass(frozen=True)
+class SavedCard(CardLoads):
+    partial: bool
+
+
+@dataclass(frozen=True)
 class BaselineFile:
     path: Path
-    cards: Sequence[CardLoads]
+    cards: Sequence[SavedCard]
 
     @classmethod
     def read(cls, path: Path, minutes: float) -> Self:
@@ -47,8 +52,20 @@ class BaselineFile:
                 f"Make a baseline with --minutes {shortest:g} or more.",
                 Exit.USAGE,
             )
-        sound = [CardLoads(device, each.loads) for device, each in as_long if sets_a_baseline(each.faults)]
-        return cls(path, sound)
+        sound = [(device, each) for device, each in as_long if sets_a_baseline(each.faults)]
+        return cls(path, [SavedCard(device, each.loads, each.partial) for device, each in sound])
+
+    def like(self, *, partial: bool) -> Self:
+        """Only the tests that left some cards idle, or only those that loaded all."""
+        cards = [card for card in self.cards if card.partial == partial]
+        if self.cards and not cards:
+            saved, this = ("all", "only some") if partial else ("only some", "all")
+            raise AgentError(
+                f"{self.path} is from a test of {saved} of a node's cards, and this loads {this}. A card is "
+                "faster while its neighbours idle, so use the same --device for the baseline and the test.",
+                Exit.USAGE,
+            )
+        return replace(self, cards=cards)
 
     def baseline(self, device: Device) -> Baseline | None:
         """The card's own earlier rates, where the file has them; else those of its model."""

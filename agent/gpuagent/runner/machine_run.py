@@ -39,8 +39,8 @@ def claim_machine(
     selection: Selection,
     journal: Journal,
     meanwhile: Callable[[], object] = lambda: None,
-) -> Iterator[tuple[list[Assignment], list[str]]]:
-    """Under the machine's lock: the devices to measure, and the flags that apply to them all."""
+) -> Iterator[tuple[list[Assignment], list[str], list[LocalDevice]]]:
+    """Under the machine's lock: the devices to measure, the flags that apply to them all, and all devices."""
     with machine_lock(settings.machine_id, wait=not selection.scheduled):
         journal.recover()
         flags = disturbances()
@@ -48,7 +48,8 @@ def claim_machine(
             raise DeferredError(" and ".join(FLAGS[flag] for flag in flags))
         # It starts what can go on while the devices are looked for, and would have passed for a load.
         meanwhile()
-        yield _assign(discover(settings.machine_id, settings.state_dir), settings, selection), flags
+        found = discover(settings.machine_id, settings.state_dir)
+        yield _assign(found, settings, selection), flags, found
 
 
 def run_machine(
@@ -68,7 +69,7 @@ def run_machine(
 
     with (
         ExitStack() as cleanup,
-        claim_machine(settings, selection, journal, start_spares) as (assignments, flags),
+        claim_machine(settings, selection, journal, start_spares) as (assignments, flags, _),
     ):
         machine = settings.describe_machine()
         device_runs = [

@@ -199,7 +199,7 @@ def run_together(
     keep: Callable[[Run], object],
 ) -> None:
     """`keep` gets each run, also one cut short by Ctrl-C."""
-    with claim_machine(settings, selection, journal) as (assignments, flags):
+    with claim_machine(settings, selection, journal) as (assignments, flags, _):
         lanes = make_lanes(assignments, settings.describe_machine(), journal, flags, share=selection.share)
         try:
             load_together(lanes, suite)

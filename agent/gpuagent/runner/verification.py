@@ -6,6 +6,8 @@ from uuid import uuid4
 
 from gpuagent.baselines import Model, sets_a_baseline
 from gpuagent.definitions import ResultKey
+from gpuagent.devices import LocalDevice
+from gpuagent.devices.exclusions import excluded_backends
 from gpuagent.errors import AgentError, Exit
 from gpuagent.home.settings import AgentSettings
 from gpuagent.report import (
@@ -46,6 +48,7 @@ class Criteria:
     expected_gpus: int = 0
     share: bool = False
     minutes: float = 1
+    partial: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,16 +66,18 @@ def verify_node(
     keep: Callable[[Run], object],
 ) -> None:
     """`keep` gets each run. Those cut short by Ctrl-C have their results, and no verdict."""
-    with claim_machine(settings, selection, journal) as (assigned, flags):
+    with claim_machine(settings, selection, journal) as (assigned, flags, found):
         assignments = list(_one_backend_each(assigned))
         if not assignments:
             raise AgentError("There is no device to verify. `gpuagent devices` lists them.", Exit.INCOMPLETE)
         reachable = [each.device.facts for each in assignments if not each.device.facts.unreachable]
-        if (file := criteria.baseline_file) and reachable:
+        partial = _leaves_a_card_idle(assignments, found, settings.exclude)
+        file = criteria.baseline_file and criteria.baseline_file.like(partial=partial)
+        criteria = replace(criteria, baseline_file=file, partial=partial)
+        if file and reachable:
             file.require_any_of(reachable)
-        server = ask_server(
-            settings, [Model.of(each) for each in reachable if not (file and file.baseline(each))]
-        )
+        without_baseline = [Model.of(each) for each in reachable if not (file and file.baseline(each))]
+        server = {} if partial else ask_server(settings, without_baseline)
         lanes = make_lanes(assignments, settings.describe_machine(), journal, flags, share=criteria.share)
         try:
             load_together(lanes, VerificationSuite(criteria.minutes * 60))
@@ -95,6 +100,15 @@ def _one_backend_each(assignments: Sequence[Assignment]) -> Iterator[Assignment]
             yield replace(assignment, backends=(reaching or allowed)[:1])
         else:
             err.print(f"{device.facts.title} is not verified: it is {EXCLUDED}.", style="yellow")
+
+
+def _leaves_a_card_idle(
+    assignments: Sequence[Assignment], found: Sequence[LocalDevice], exclusions: Sequence[str]
+) -> bool:
+    """One that its owner has excluded, or that nothing reaches, is never part of the node's load."""
+    loaded = [each.device for each in assignments]
+    others = (device for device in found if device.facts.kind == "gpu" and device not in loaded)
+    return any(device.routes.keys() - excluded_backends(device, found, exclusions) for device in others)
 
 
 def tested_slot(run: Run, curves: Mapping[ResultKey, list[LoadPoint]], criteria: Criteria) -> TestedSlot:
@@ -127,6 +141,7 @@ def judge(slots: Sequence[TestedSlot], criteria: Criteria, server: Mapping[Model
             baseline=slot.baseline,
             tolerance_percent=criteria.tolerance_percent,
             minutes=criteria.minutes,
+            partial=criteria.partial,
             loads=list(slot.loads),
             node_verdict=node_verdict,
             node_faults=node_faults,

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query
 from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, reader
 from gpuboard.http.parameters import Search
 from gpuboard.store.runs import Page
+from gpuboard.store.verifications import unfit_machines
 from gpuboard.views.card import CardQuery, CardView, view_card
 from gpuboard.views.comparison import CardComparison, ComparisonQuery, compare
 from gpuboard.views.concerns import gather_concerns
@@ -57,7 +58,8 @@ def get_fleet(
     lab: CurrentLab, store: CurrentStore, watcher: CurrentWatcher, query: Annotated[FleetQuery, Query()]
 ) -> Fleet:
     """The machines with their cards and last contact, and each device against its twins, the worst first."""
-    return view_fleet(lab, query, datetime.now(UTC), gather_concerns(store, watcher.open_findings(lab)))
+    concerns = gather_concerns(store, watcher.open_findings(lab))
+    return view_fleet(lab, query, datetime.now(UTC), concerns, unfit_machines(store))
 
 
 @router.get("/fleet/{machine:path}")

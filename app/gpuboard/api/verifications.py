@@ -26,5 +26,5 @@ def get_baseline(
 
 @router.get("/verification/{machine:path}", dependencies=[Depends(reader)])
 def get_verification(machine: str, lab: CurrentLab, store: CurrentStore) -> NodeVerification | None:
-    """The latest `gpuagent verify` of a machine, by id or name, with each slot's verdict; or null."""
+    """A machine's latest `gpuagent verify`, or an earlier one whose failure stands; or null."""
     return latest_verification(store, lab.machine(machine).id)

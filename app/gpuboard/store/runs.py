@@ -10,7 +10,7 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, Row, Text, bindparam, cast, select, tuple_
 
 from gpuboard.figures import Verdict
-from gpuboard.lab import Lab, Origin, RunRecord, RunSummary
+from gpuboard.lab import Lab, Origin, RunRecord, RunSummary, RunVerification
 from gpuboard.store import Store
 from gpuboard.store.database import among
 from gpuboard.store.filing import parse_stored
@@ -21,6 +21,7 @@ _SUMMARIES = (
     select(
         *runs.c["seq", "id", "device", "machine", "started_at", "received_at", "retracted_at"],
         *runs.c["imported", "driver", "statuses", "pci_address", "labels", "software"],
+        *runs.c["slot_verdict", "partial", "unfit"],
         devices.c.id.label("device_id"),
         devices.c.identity,
         tokens.c.name.label("token"),
@@ -185,4 +186,6 @@ def _summary(row: Row[*tuple[Any, ...]], lab: Lab) -> RunSummary:
         pci_address=row.pci_address,
         labels=row.labels,
         software=row.software,
+        verification=row.slot_verdict
+        and RunVerification(row.slot_verdict, row.partial, bool(row.unfit) and row.slot_verdict != "fail"),
     )

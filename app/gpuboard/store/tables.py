@@ -126,7 +126,9 @@ runs = Table(
     Column("statuses", JSON, nullable=False),
     Column("digest", LargeBinary, nullable=False),
     Column("verification", Uuid),  # Shared by the runs of one `gpuagent verify`.
-    Column("unfit", Boolean),  # True where the device failed that verification, and otherwise null.
+    Column("slot_verdict", Text),
+    Column("partial", Boolean),  # It left some of the node's cards idle.
+    Column("unfit", Boolean),  # True where the slot or the node itself had a fault, and otherwise null.
     Column("load_rates", JSON(none_as_null=True)),  # Of a verification that can set a baseline.
     Column("symptoms", JSON(none_as_null=True)),  # Null without health readings.
     Index(None, "device", "started_at"),

@@ -20,7 +20,7 @@ class Concern:
 
 Concerns = Mapping[int, Sequence[Concern]]  # By device key, the grave ones first.
 
-_UNFIT = Concern("failed verification", "failed its latest verification", is_grave=True)
+_UNFIT = Concern("failed verification", "failed its verification", is_grave=True)
 
 
 def gather_concerns(store: Store, findings: Iterable[Finding] | None) -> Concerns:

@@ -1,7 +1,7 @@
 """The lab's machines and their devices, the worst first."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import compress, islice
@@ -53,12 +53,16 @@ class FleetMachine:
     cpu: str | None
     drivers: list[str]
     unreachable: int
+    failed_verification: bool
     last_contact: datetime
 
 
 @dataclass(frozen=True)
 class FleetCounts:
-    """A device counts once, under its worst trouble. `failing` includes the unreachable."""
+    """A device counts once, under its worst trouble.
+
+    `failing` includes the unreachable, and each machine that failed its verification with no device to blame.
+    """
 
     machines: int
     quiet_machines: int
@@ -88,7 +92,7 @@ class Fleet(FleetOverview):
 class FleetSearch:
     """What some words find. It builds rows only on request, since a page shows few of thousands."""
 
-    def __init__(self, lab: Lab, search: str, concerns: Concerns) -> None:
+    def __init__(self, lab: Lab, search: str, concerns: Concerns, unfit: Container[str]) -> None:
         self._lab, self._search, self._concerns = lab, search, concerns
         words = search.casefold().split()
         self._held: dict[str, list[DeviceRecord]] = defaultdict(list)
@@ -114,6 +118,13 @@ class FleetSearch:
         troubled.sort(key=severities.__getitem__, reverse=True)
         self._troubled = {device: severities[device].trouble for device in troubled}
         self.worst_by_machine = {one.machine_id: self._troubled[one] for one in reversed(troubled)}
+        self.unfit = {machine.id: machine for machine in self.machines if machine.id in unfit}
+        self._unfit_alone = [
+            machine
+            for machine in self.unfit.values()
+            if self.worst_by_machine.get(machine.id, Trouble.NONE) < Trouble.FAILING
+        ]
+        self.worst_by_machine |= {machine.id: Trouble.FAILING for machine in self._unfit_alone}
 
     def overview(self, page: int, now: datetime) -> FleetOverview:
         gpus = _holdings([device for machine in self.machines for device in self._held[machine.id]])
@@ -125,7 +136,7 @@ class FleetSearch:
             gpus=sum(holding.devices for holding in gpus),
             devices=sum(map(len, self._found.values())),
             wrong=troubles[Trouble.WRONG],
-            failing=troubles[Trouble.FAILING],
+            failing=troubles[Trouble.FAILING] + len(self._unfit_alone),
             slow=troubles[Trouble.SLOW],
         )
         start = next(iter(page_of(range(counts.devices), page, DEVICES_A_PAGE)), 0)
@@ -157,6 +168,7 @@ class FleetSearch:
             cpu=next((device.card.name for device in reversed(devices) if device.card.kind == "cpu"), None),
             drivers=sorted({gpu.driver for gpu in gpus if gpu.driver}),
             unreachable=sum(bool(gpu.unreachable) for gpu in gpus),
+            failed_verification=machine.id in self.unfit,
             last_contact=machine.last_contact,
         )
 
@@ -179,9 +191,14 @@ class FleetSearch:
         count = counts.machines
         holding = f"{text.counted(count, 'machine')} {text.plural(count, 'holds', 'hold')}"
         claim = f"{holding} {text.counted(counts.gpus, 'GPU') if counts.gpus else 'no GPU'}."
+        if unfit := self._unfit_alone:
+            more = f", as did {len(unfit) - 1:,} more" if unfit[1:] else ""
+            claim += f" {unfit[0].name} failed its verification{more}."
         if self._troubled:
             [worst] = self._device_rows([next(iter(self._troubled))])
             return f"{claim} The {device_title(worst.name, worst.slot)} in {worst.machine} {worst.problem}."
+        if unfit:
+            return claim
         if not quiet:
             return f"{claim} {text.plural(count, 'It has', 'All have')} reported in the last week."
         days = text.counted((now - quiet[0].last_contact).days, "day")
@@ -189,8 +206,10 @@ class FleetSearch:
         return f"{claim} Nothing has come from {quiet[0].name} for {days}{others}."
 
 
-def view_fleet(lab: Lab, query: FleetQuery, now: datetime, concerns: Concerns) -> Fleet:
-    found = FleetSearch(lab, query.q, concerns)
+def view_fleet(
+    lab: Lab, query: FleetQuery, now: datetime, concerns: Concerns, unfit: Container[str]
+) -> Fleet:
+    found = FleetSearch(lab, query.q, concerns, unfit)
     return Fleet(
         **vars(found.overview(query.page, now)),
         items=[found.machine_row(machine) for machine in found.machines],

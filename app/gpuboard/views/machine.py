@@ -189,6 +189,7 @@ def _about_the_rest(view: MachineDetail, in_place: list[DeviceRecord]) -> str:
     if view.troubled:
         return ""
     if view.verification:
-        return f"The machine {VERIFIED[view.verification.verdict]}."
+        subject = "Part of the machine" if view.verification.partial else "The machine"
+        return f"{subject} {VERIFIED[view.verification.verdict]}."
     gpus = sum(device.facts.kind == "gpu" for device in in_place)
     return f"None of the {gpus:,} GPUs is marked slow, failed or wrong." if gpus > 1 else ""

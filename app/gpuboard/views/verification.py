@@ -39,6 +39,7 @@ class NodeVerification:
     id: UUID
     started_at: datetime
     verdict: report.VerificationVerdict
+    partial: bool
     summary: str
     tolerance_percent: float
     faults: list[report.Fault]  # Those of no slot.
@@ -64,6 +65,7 @@ def node_verification(runs: list[tuple[int, report.Run]], started_at: datetime) 
         id=node.id,
         started_at=started_at,
         verdict=node.node_verdict,
+        partial=node.partial,
         summary=_summary(node, slots),
         tolerance_percent=node.tolerance_percent,
         faults=node.node_faults,
@@ -91,6 +93,8 @@ def _slot(device: int, run: report.Run, verification: report.Verification) -> Ve
 def _summary(node: report.Verification, slots: list[VerifiedSlot]) -> str:
     passed = sum(slot.verdict == "pass" for slot in slots)
     sentences = [f"{passed} of {text.counted(len(slots), 'device')} passed."]
+    if node.partial:
+        sentences.append("The node's other cards were left idle.")
     if (absent := node.slots - len(slots)) > 0:
         sentences.append(f"The verdict also covers {absent} more, whose runs are not here.")
     if unjudged := sum(not slot.baseline for slot in slots):

@@ -10,6 +10,7 @@ from pydantic import Field
 from gpuboard.http.auth import CurrentLab, CurrentStore, CurrentWatcher, admin, reader
 from gpuboard.store.admin import retire_device
 from gpuboard.store.runs import runs_by_date
+from gpuboard.store.verifications import unfit_machines
 from gpuboard.views.concerns import gather_concerns
 from gpuboard.views.fleet import DEVICES_A_PAGE, FleetQuery, FleetSearch
 from gpuboard.views.inventory import PlacementView
@@ -47,9 +48,9 @@ def fleet_page(
     query: Annotated[FleetPageQuery, Query()],
 ) -> Response:
     now, findings = datetime.now(UTC), watcher.open_findings(lab) or []
-    found = FleetSearch(lab, query.q, gather_concerns(store, findings))
+    found = FleetSearch(lab, query.q, gather_concerns(store, findings), unfit_machines(store))
     fleet, quiet = found.overview(query.page, now), found.quiet(now)
-    listed = list(dict.fromkeys([*quiet, *found.machines, *found.retired]))
+    listed = list(dict.fromkeys([*found.unfit.values(), *quiet, *found.machines, *found.retired]))
     squares, quiet_ids = found.machines, {machine.id for machine in quiet}
     if len(squares) > _MOST_SQUARES:
         squares = [one for one in squares if one.id in found.worst_by_machine or one.id in quiet_ids]
