@@ -90,3 +90,13 @@ def test_a_time_that_no_device_can_reach_gives_no_rate(context, monkeypatch):
     result = measure(context, "gemm", 256)
     assert (result.status, result.rate) == ("failed", None)
     assert "1.00 ns" in result.reason
+
+
+@pytest.mark.parametrize(("on_device", "looks"), [(0.1, 1), (1e-6, 2)], ids=["long call", "stalled host"])
+def test_only_a_long_call_spares_later_cases_the_look_at_the_drivers_wait(cpu, monkeypatch, on_device, looks):
+    backend = OpenCl(cpu.routes["opencl"], cpu.facts)
+    stopwatch, output, launches = Stopwatch(backend), backend.empty((1,), "uint8"), []
+    monkeypatch.setattr(stopwatch, "time_both", lambda launch: launches.append(launch) or (on_device, 10))
+    for case in ("first", "second"):
+        stopwatch.require_real_wait(case, output)
+    assert len(launches) == looks

@@ -77,13 +77,20 @@ class PreparedCase:
 
     def _upload(self) -> None:
         start = time.perf_counter()
-        inputs = [self._backend.upload(array) for array in self._inputs]
-        output = self._backend.empty(self.answer.shape, self.answer.dtype)
+        on_host = [*self._inputs, self.answer]
+        self.arrays: list[DeviceArray] = [self._backend.empty(each.shape, each.dtype) for each in on_host]
         if self._moves_much:
-            # OpenCL allocates at a buffer's first use, and a CPU at each page's.
-            self._stopwatch.poison(output, 1 if self._backend.limits.is_gpu else self.answer.nbytes)
-        self.arrays: list[DeviceArray] = [*inputs, output]
+            # OpenCL allocates at a buffer's first use, and a CPU at each page's. A kernel does that on all
+            # cores, where a copy would use one.
+            for array, source in zip(self.arrays, on_host, strict=True):
+                self._stopwatch.poison(array, 1 if self._backend.limits.is_gpu else source.nbytes)
+        self._write_inputs()
         self._upload_seconds = time.perf_counter() - start
+
+    def _write_inputs(self) -> None:
+        for target, source in zip(self.arrays, self._inputs, strict=False):
+            self._backend.write(target, source)
+        self._backend.finish()
 
     def _bind(self, tuning: Tuning) -> Call:
         return self._workload.bind(self._backend, self._case, tuning, *self.arrays)
@@ -161,8 +168,7 @@ class PreparedCase:
 
     def check(self) -> Check:
         if self._workload.evolves:
-            for target, source in zip(self.arrays, self._inputs, strict=False):
-                self._backend.write(target, source)
+            self._write_inputs()
             self.poison()
             self._rebind()
             self.call_once()

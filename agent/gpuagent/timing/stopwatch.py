@@ -63,6 +63,7 @@ class Stopwatch:
         self._hold_seconds = FIRST_HOLD
         self._timer_works = self.uses_device_clock = True
         self._random = random.Random(0)
+        self._waits_truly = not backend.runs_kernels
         if not backend.runs_kernels:
             return
         self._scratch_bytes = MIB
@@ -104,13 +105,13 @@ class Stopwatch:
 
     def require_real_wait(self, launch: Launch, output: DeviceArray) -> None:
         """Both clocks rest on the driver's word that `launch` has ended. Reading its output does not."""
-        if not self._backend.runs_kernels:
-            return
         trust = 0
-        while trust < TRUSTED:
-            _, waited = self.time_both(launch)
+        while trust < TRUSTED and not self._waits_truly:
+            on_device, waited = self.time_both(launch)
             delay = self._time_read(output) - waited
             if delay <= 0 and waited > LONG_WAIT:
+                # That settles it for every later case, unless only a stall of the host made the wait long.
+                self._waits_truly = on_device > LONG_WAIT
                 return
             trust += 1 if delay <= WAIT_SLACK or self._reads_slowly(launch, output, delay) else -1
             if trust <= DISTRUSTED:
