@@ -155,3 +155,16 @@ def test_a_relapse_is_open_though_a_twin_has_run_a_larger_size(service):
     runs = daily("a", [0.7] * 5 + [1] * 5 + [0.7] * 5)
     acknowledge(service, only(found(service, twins(3), larger, runs[:5], kind="slow_twin"), "slow_twin"))
     only(found(service, runs[5:]), "slow_twin")
+
+
+@pytest.mark.parametrize("last_rates", [[0.88] * 5, [0.88] * 5 + [1]])
+def test_the_old_rates_of_a_case_that_crashes_are_not_held_against_its_twins(service, last_rates):
+    crashes = [[make_result(status="failed")]] * 3
+    only(found(service, twins(4), daily("sick", [*last_rates, *crashes])), "failing")
+
+
+def test_a_card_that_crashes_in_one_case_is_still_slow_in_another(service):
+    slow = [make_result(rate=0.8e11), make_result("fft", rate=1e10)]
+    crashing = [slow[0], make_result("fft", status="failed")]
+    findings = found(service, twins(4), daily("sick", [slow] * 5 + [crashing] * 2))
+    assert sorted(finding["kind"] for finding in findings) == ["failing", "slow_twin"]

@@ -78,8 +78,8 @@ class Assessment:
 
 
 def assess(device: DeviceRecord, history: DeviceHistory) -> Assessment:
-    rates = rate_history(history.runs)
-    speed, outage = _speed(device, rates) if rates else None, outage_of(history.runs)
+    rates, outage = rate_history(history.runs), outage_of(history.runs)
+    speed = _speed(device, rates, outage) if rates else None
     return Assessment(
         device=device,
         last_runs=history.last_runs,
@@ -104,10 +104,10 @@ def _unseen_spans(
     return [(start, end) for start, end in spans if any(start < at < end for at in unseen)]
 
 
-def _speed(device: DeviceRecord, rates: RateHistory) -> Speed:
+def _speed(device: DeviceRecord, rates: RateHistory, outage: Outage | None) -> Speed:
     steps = find_steps(rates)
     last_step = steps[-1].row if steps else 0
-    now = _without_impossible(device, rates.levels(start=last_step))
+    now = _believable(rates.levels(start=last_step), device, outage)
     gains = [place for place, step in enumerate(steps) if step.effect.log_ratio > 0]
     gain_and_fall = [step.row for step in steps[gains[-1] :][:2]] if gains else []
     return Speed(
@@ -135,12 +135,17 @@ def _faster_until(rates: RateHistory, now: RateLevels) -> dict[Series, datetime]
     return found
 
 
-def _without_impossible(device: DeviceRecord, levels: RateLevels) -> RateLevels:
-    """A rate that the card cannot reach must not make its twins look slow."""
-    impossible = {series for series, gap in device.gaps.items() if gap.verdict == "impossible"}
-    if not impossible:
+def _believable(levels: RateLevels, device: DeviceRecord, outage: Outage | None) -> RateLevels:
+    """A rate that the card cannot reach must not make its twins look slow.
+
+    A case that crashes has no present rate: its last ones may be from before a repair, or its twins' upgrade.
+    """
+    void = {series for series, gap in device.gaps.items() if gap.verdict == "impossible"}
+    if outage:
+        void |= outage.broken_among(levels.series)
+    if not void:
         return levels
-    return replace(levels, values=np.where([s in impossible for s in levels.series], np.nan, levels.values))
+    return replace(levels, values=np.where([one in void for one in levels.series], np.nan, levels.values))
 
 
 def _wrong_answers(history: DeviceHistory) -> WrongAnswers | None:

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from gpuagent.definitions import ResultKey
+from gpuboard.figures import Series
 from gpuboard.findings import causes
 from gpuboard.findings.causes import Upgrade
 from gpuboard.store.run_features import RunFeatures, RunRef, UnmeasuredCase
@@ -28,6 +29,10 @@ class Outage:
     cases: tuple[ResultKey, ...] = ()
     upgrades: tuple[Upgrade, ...] = ()
     last_whole: RunRef | None = None  # The last good run of the case that broke first.
+
+    def broken_among(self, series: Sequence[Series]) -> set[Series]:
+        broken = set(map(_case, self.cases))
+        return {one for one in series if _case(one) in broken}
 
 
 @dataclass
