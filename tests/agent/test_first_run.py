@@ -66,6 +66,7 @@ def test_submit_and_uploads_reach_the_dashboard_after_each_start_in_any_folder(t
             link = re.search(r"\S+/sign-in\S+", output)[0]
             assert 'type="file"' in httpx2.get(link, trust_env=False, follow_redirects=True).text
             assert "--host" not in output  # It is an option of `serve` alone.
+            assert " INFO " not in output
 
 
 def test_a_mistyped_option_ends_the_start():

@@ -27,8 +27,8 @@ _LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"gpuboard": {"level": "INFO"}},
 }
+_WITH_EACH_RUN = _LOGGING | {"loggers": {"gpuboard": {"level": "INFO"}}}
 
 
 def serve(
@@ -36,6 +36,9 @@ def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 8000.")] = None,
     public: Annotated[bool, typer.Option("--public", help="Let anyone read without a token.")] = False,
     workers: Annotated[int | None, typer.Option(min=1, max=64, help="Processes. Default: 1.")] = None,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", help="Print no greeting, and no line for each run.")
+    ] = False,
 ) -> None:
     """Serve the dashboard and the API."""
     import uvicorn
@@ -54,8 +57,9 @@ def serve(
         _check_database(store)
         with store.change():  # Shows that it can be written, and keeps it if it is new.
             pass
-        secret = None if settings.public else create_first_reader(store)
-        print(_greeting(settings, str(store.database), secret), flush=True)
+        if not quiet:
+            secret = None if settings.public else create_first_reader(store)
+            print(_greeting(settings, str(store.database), secret), flush=True)
     uvicorn.run(
         f"{__name__}:{start_worker.__name__}",
         factory=True,
@@ -65,7 +69,7 @@ def serve(
         ssl_certfile=settings.tls_certificate,
         ssl_keyfile=settings.tls_key and str(settings.tls_key),
         forwarded_allow_ips=settings.trusted_proxies,
-        log_config=_LOGGING,
+        log_config=_LOGGING if quiet else _WITH_EACH_RUN,
         access_log=False,  # A sign-in link has its token in the address.
         server_header=False,
         ws="none",

@@ -45,9 +45,8 @@ def start(
     _forget_lab_settings()
     port = _free_port(port)
     url = f"http://{HOST}:{port}"
-    serve = [*MODULE, "gpuboard", "serve", "--host", HOST, "--port", str(port), "--public"]
-    # The server's greeting is for a lab: it names steps that are taken here, and options that `start` lacks.
-    with contextlib.suppress(KeyboardInterrupt), _running(serve, stdout=subprocess.DEVNULL) as server:
+    serve = [*MODULE, "gpuboard", "serve", "--host", HOST, "--port", str(port), "--public", "--quiet"]
+    with contextlib.suppress(KeyboardInterrupt), _running(serve) as server:
         _wait_until_listening(server, port)
         typer.echo(f"Measuring this machine for the dashboard at {url}")
         token = _create_token()
@@ -90,8 +89,8 @@ def _free_port(first: int) -> int:
 
 
 @contextlib.contextmanager
-def _running(command: list[str], stdout: int | None = None) -> Iterator[subprocess.Popen[bytes]]:
-    process = subprocess.Popen(command, stdout=stdout)
+def _running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    process = subprocess.Popen(command)
     try:
         yield process
     finally:
