@@ -8,20 +8,19 @@ The browser's time is from following a link to drawn charts, with plotly.js cach
 
 import shutil
 import statistics
-import threading
 import time
-from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 import psutil
 from playwright.sync_api import sync_playwright
 
+from benchmarks.service import arriving
 from gpuboard.web.links import compare_url
 from tests.dashboard.labs import COMMONEST, OLD_CARDS, large_lab, three_cards
 from tests.support.runs import store_runs
 from tests.support.server import Server
 
-REQUESTS, VISITS, ARRIVALS_A_SECOND = 60, 5, 5
+REQUESTS, VISITS = 60, 5
 PAGES = {
     "Cards": "/",
     "Compare, 3 cards": compare_url(OLD_CARDS),
@@ -41,24 +40,6 @@ READ_TIMES = """() => {
 }"""
 
 
-@contextmanager
-def arriving(server):
-    runs, done = large_lab(), threading.Event()
-
-    def post():
-        while not done.wait(1 / ARRIVALS_A_SECOND):
-            server.post(next(runs))
-
-    thread = threading.Thread(target=post)
-    thread.start()
-    try:
-        yield
-        assert thread.is_alive(), "runs stopped arriving"
-    finally:
-        done.set()
-        thread.join()
-
-
 def cpu_seconds(server):
     process = psutil.Process(server.process.pid)
     times = [each.cpu_times() for each in (process, *process.children(recursive=True))]
@@ -67,7 +48,7 @@ def cpu_seconds(server):
 
 def served(server, path):
     size, seconds = len(server.client.get(path).raise_for_status().content), []
-    with arriving(server):
+    with arriving(server.post, large_lab()):
         before = cpu_seconds(server)
         for _ in range(REQUESTS):
             start = time.perf_counter()

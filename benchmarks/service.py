@@ -20,6 +20,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -98,15 +99,17 @@ def routes(client):
 
 
 @contextmanager
-def arriving(client, lab):
-    documents, done = lab.arrivals((TURN_SECONDS + 1) * ARRIVALS_A_SECOND), threading.Event()
+def arriving(post, runs):
+    done = threading.Event()
 
-    def post():
-        for document in documents:
-            if done.wait(max(0, 1 / ARRIVALS_A_SECOND - client.time("/api/v1/runs", document))):
+    def keep_posting():
+        for run in runs:
+            next_at = time.monotonic() + 1 / ARRIVALS_A_SECOND
+            post(run)
+            if done.wait(max(0, next_at - time.monotonic())):
                 return
 
-    thread = threading.Thread(target=post)
+    thread = threading.Thread(target=keep_posting)
     thread.start()
     try:
         yield
@@ -140,7 +143,8 @@ class Column:
     def request(self, path):
         client, rest = self._client(), self.routes[path]
         client.time(path + rest())
-        with arriving(self._client(), self._lab):
+        documents = self._lab.arrivals((TURN_SECONDS + 1) * ARRIVALS_A_SECOND)
+        with arriving(partial(self._client().time, "/api/v1/runs"), documents):
             deadline = time.monotonic() + TURN_SECONDS
             while time.monotonic() < deadline:
                 self._requests[path].append(client.time(path + rest()))
