@@ -253,3 +253,13 @@ def test_a_ratio_keeps_its_one_on_the_slower_side():
 
 def test_a_transfer_has_no_precision():
     assert [text.task_title(name, "fp32") for name in ("upload", "fft")] == ["Upload", "FFT in fp32"]
+
+
+def test_the_first_page_says_why_a_device_was_skipped(service):
+    busy = {"backend": "cpu", "status": "skipped", "reason": "it was <busy>; run again"}
+    cpu = {"name": "Some CPU", "kind": "cpu"}
+    store_runs(service.store, [make_run(results=[make_result(**busy), make_result("fft", **busy)], **cpu)])
+    assert "skipped</span> it was &lt;busy&gt;; run again</td>" in service.client.get("/").text
+    store_runs(service.store, [make_run(results=[make_result(backend="cpu", rate=1e10)], **cpu)])
+    page = service.client.get("/").text
+    assert (page.count("run again"), page.count('run again">skipped<')) == (1, 1)

@@ -35,6 +35,11 @@ def fault(profile: Profile, task: Task) -> str | None:
     return why if why.partition(":")[0] in _FAULTS else None
 
 
+def why_skipped(profile: Profile, task: Task) -> str | None:
+    gap = profile.gaps.get(task) if profile.measured_devices and not profile.of(task, "measured") else None
+    return gap.reason if gap and gap.verdict == "skipped" else None
+
+
 def standing(
     profile: Profile,
     task: Task,

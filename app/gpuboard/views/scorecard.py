@@ -9,7 +9,7 @@ from typing import Literal
 from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS
 from gpuboard.lab import Lab
 from gpuboard.tasks import DEFAULT_TASK, HEADLINE_TASKS, TRAINING_TASK, Task
-from gpuboard.views.missing_results import fault, standing
+from gpuboard.views.missing_results import fault, standing, why_skipped
 from gpuboard.views.profiles import CardPrice, Profile, profile_of
 from gpuboard.views.ranking_order import Order
 from gpuboard.views.ranking_rows import RankedCard, RankingQuery
@@ -39,6 +39,7 @@ class Score:
     fault: str | None = None
     share: float | None = None
     change: float | None = None
+    skipped: str | None = None  # The agent's reason.
 
 
 @dataclass(slots=True)
@@ -176,7 +177,7 @@ def _row(lab: Lab, entrant: Entrant, tasks: list[Task], query: RankingQuery) -> 
         score = (
             Score(figure, change=change(profile, task, tasks))
             if figure
-            else Score(None, fault(profile, task))
+            else Score(None, fault(profile, task), skipped=why_skipped(profile, task))
         )
         scores.append(score)
     hosts = {device.machine_id for device in profile.measured_devices}
