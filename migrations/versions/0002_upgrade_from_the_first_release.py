@@ -59,6 +59,14 @@ def _keep_windows() -> None:
     op.drop_table("cases")
     op.drop_index("ix_results_not_clean", "results")
     op.drop_index("ix_results_not_checked", "results")
+    unusual = sa.text("(verdict <> 'clean' OR NOT checked)")
+    op.create_index(
+        "ix_results_unusual",
+        "results",
+        ["run", "verdict", "checked"],
+        sqlite_where=unusual,
+        postgresql_where=unusual,
+    )
     op.add_column("results", sa.Column("temperature_c", sa.Double()))
     op.add_column("results", sa.Column("clock_mhz", sa.Double()))
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 from msgspec import structs
+from sqlalchemy import Engine, event
 
 from gpuagent import report
 from gpuboard import catalog
@@ -91,6 +92,25 @@ def test_a_case_is_found_however_many_devices_tried_it_and_whenever(any_service)
         with any_service.store.change() as change:
             change.db.exec_driver_sql("DELETE FROM windows")
         admin.rebuild_all(any_service.store)
+
+
+@pytest.mark.parametrize("query", ["verdict=wrong", "size=7", "origin=imported", "verdict=retracted"])
+def test_a_search_that_finds_nothing_reads_no_ordinary_result(service, query):
+    store_runs(service.store, [make_run()])
+    asked = []
+
+    def note(_connection, _cursor, statement, parameters, *_):
+        asked.append((statement, parameters))
+
+    event.listen(Engine, "before_cursor_execute", note)
+    try:
+        assert service.get(f"/results?{query}")["items"] == []
+    finally:
+        event.remove(Engine, "before_cursor_execute", note)
+    [(statement, parameters)] = [each for each in asked if "FROM results" in each[0]]
+    with service.store.database.read() as db:
+        plan = db.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters).all()
+    assert "COVERING INDEX ix_results_unusual" in str(plan)
 
 
 def test_a_mistake_gives_near_matches(service):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, case, exists
+from sqlalchemy import ColumnElement, case, exists, select
 
 from gpuagent import report
 from gpuagent.definitions import BackendName, Precision
@@ -15,7 +15,7 @@ from gpuboard.lab import Lab, Origin, RunSummary, Verdict
 from gpuboard.store import Store, windows
 from gpuboard.store.result_rows import StoredResult, read_results
 from gpuboard.store.runs import RunFilter, newest_runs
-from gpuboard.store.tables import results, runs
+from gpuboard.store.tables import UNUSUAL_RESULT, results, runs
 
 ResultFilter = Mapping[str, Collection[str | int]]  # For a field of StoredResult, the values that pass.
 _RUNS_AT_ONCE = 16
@@ -90,8 +90,13 @@ def _stored(
     passing: list[ColumnElement[bool]] = [columns[name].in_(values) for name, values in wanted.items()]
     if which.origin:  # One run may hold both checked and unchecked results.
         passing.append(results.c.checked == (which.origin == "measured"))
+    # With `SELECT *`, SQLite would read the table in place of an index.
+    has_one = exists(select(results.c.run)).where(results.c.run == runs.c.seq, *passing)
     conditions = replace(which, origin=None).conditions()
-    conditions.append(exists().where(results.c.run == runs.c.seq, *passing))
+    if _may_be_ordinary(lab, which, wanted):
+        conditions.append(has_one)
+    else:  # Without the index of unusual results, a search that finds nothing would read them all.
+        conditions.append(has_one.where(UNUSUAL_RESULT) | (runs.c.retracted_at.is_not(None) & has_one))
     while batch := dict(newest_runs(store, lab, conditions, before, _RUNS_AT_ONCE)):
         with store.database.read() as db:
             found = dict(read_results(db, runs.c.seq.in_(batch), *passing))
@@ -99,6 +104,14 @@ def _stored(
         if len(batch) < _RUNS_AT_ONCE:
             return
         before = min(batch)
+
+
+def _may_be_ordinary(lab: Lab, which: RunFilter, wanted: ResultFilter) -> bool:
+    """Whether a clean, checked result of a run that stands could pass. The lab knows the series of those."""
+    if which.origin == "imported" or "clean" not in wanted.get("verdict", ["clean"]):
+        return False
+    of_series = [(name, values) for name, values in wanted.items() if name != "verdict"]
+    return any(all(getattr(series, name) in values for name, values in of_series) for series in lab.series)
 
 
 def _shipped(

@@ -147,6 +147,9 @@ documents = Table(
     Column("body", LargeBinary, nullable=False),  # The JSON as posted, compressed with zlib.
 )
 
+# A query uses the index of these only if it spells out the same condition.
+UNUSUAL_RESULT = text("(verdict <> 'clean' OR NOT checked)")
+
 # The key begins with the run, so storing one only appends. A series' history goes through `runs`.
 results = Table(
     "results",
@@ -174,6 +177,14 @@ results = Table(
     Column("temperature_c", Double),
     Column("clock_mhz", Double),
     PrimaryKeyConstraint("run", "workload", "precision", "size", "backend", "implementation", "version"),
+    Index(
+        "ix_results_unusual",
+        "run",
+        "verdict",
+        "checked",
+        sqlite_where=UNUSUAL_RESULT,
+        postgresql_where=UNUSUAL_RESULT,
+    ),
     sqlite_with_rowid=False,
 )
 
