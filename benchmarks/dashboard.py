@@ -18,7 +18,7 @@ from benchmarks.service import arriving
 from gpuboard.web.links import compare_url
 from tests.dashboard.labs import COMMONEST, OLD_CARDS, large_lab, three_cards
 from tests.support.runs import store_runs
-from tests.support.server import Server
+from tests.support.server import GPUBOARD, Server
 
 REQUESTS, VISITS = 60, 5
 PAGES = {
@@ -68,7 +68,11 @@ def drawn(page, address):
 
 
 def main():
-    with TemporaryDirectory() as folder, Server(folder) as server, sync_playwright() as playwright:
+    with (
+        TemporaryDirectory() as folder,
+        Server(folder, command=GPUBOARD) as server,
+        sync_playwright() as playwright,
+    ):
         store_runs(server.store, [*three_cards(), *large_lab()])
         server.get("/findings")  # Waits until the server has read what is stored.
         browser = playwright.chromium.launch_persistent_context(

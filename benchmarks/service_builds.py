@@ -65,7 +65,7 @@ class Build:
         made = subprocess.run(command, env=environment(url) | self._path, capture_output=True, text=True)
         assert made.returncode == 0, made.stderr
         with tempfile.TemporaryDirectory() as logs:
-            server = Server(logs, public=False, database_url=url, requests_per_minute=10**9)
+            server = Server(logs, public=False, database_url=url, command=GPUBOARD, requests_per_minute=10**9)
             server.environment |= self._path
             try:
                 start = time.perf_counter()

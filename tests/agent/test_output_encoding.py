@@ -1,7 +1,7 @@
 """Both programs' output, redirected under a code page that lacks the user's name."""
 
 from tests.agent.support import SCRIPTS, execute, gpuagent
-from tests.support.server import Server
+from tests.support.server import GPUBOARD, Server
 
 NAME = "张 三"
 WESTERN = {"PYTHONIOENCODING": "cp1252"}
@@ -15,7 +15,7 @@ def test_the_agent_prints_any_name(tmp_path):
 def test_the_server_prints_any_name(tmp_path):
     home = tmp_path / NAME
     home.mkdir()
-    server = Server(home)
+    server = Server(home, command=GPUBOARD)
     server.environment |= WESTERN
     with server:
         server.token(name=NAME)

@@ -1,9 +1,7 @@
 """Signing in and out, in a Chromium that keeps its back-forward cache as users' browsers do."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from gpuboard.store.tokens import revoke_token
 from tests.support.runs import make_run
@@ -18,12 +16,10 @@ def lab(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=path, ignore_default_args=["--disable-back-forward-cache"]
-        )
+def chromium(playwright, launch_options):
+    kept = ["--disable-back-forward-cache"]
+    with playwright.chromium.launch(**launch_options, ignore_default_args=kept) as browser:
+        yield browser
 
 
 @pytest.fixture

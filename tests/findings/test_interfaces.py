@@ -2,7 +2,7 @@
 
 import json
 import random
-import subprocess
+from functools import partial
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gpuboard.findings import watcher
 from tests.findings.labs import acknowledge, daily, found, only, sick_lab, twins
 from tests.support.runs import make_result, store_runs
-from tests.support.server import GPUBOARD, Service, bearer, environment
+from tests.support.server import Service, bearer
 
 
 def test_posted_runs_show_at_once_gravest_first(any_service):
@@ -79,23 +79,18 @@ def test_only_an_admin_acknowledges(service):
     assert len(found(service)) == 5
 
 
-def test_the_command_lists_and_acknowledges(service):
-    def gpuboard(*arguments):
-        settings = environment(service.database_url)
-        return subprocess.run(
-            [*GPUBOARD, "finding", *arguments], env=settings, capture_output=True, text=True
-        )
-
+def test_the_command_lists_and_acknowledges(service, gpuboard):
+    command = partial(gpuboard, service.database_url, "finding")
     finding = found(service, sick_lab())[0]
-    listed = gpuboard("list", "--json", "--machine", "wrong", "--exit-code")
-    assert (listed.returncode, json.loads(listed.stdout)) == (3, [finding])
-    assert finding["summary"] in gpuboard("list").stdout
-    refused = gpuboard("acknowledge", finding["id"], "nothing")
-    assert (refused.returncode, len(found(service))) == (1, 5)
-    assert "no finding 'nothing'" in refused.stderr
-    assert gpuboard("acknowledge", finding["id"], "--note", "Sent back").returncode == 0
+    listed = command("list", "--json", "--machine", "wrong", "--exit-code", code=3)
+    assert json.loads(listed.out) == [finding]
+    assert finding["summary"] in command("list").out
+    assert "no finding 'nothing'" in command("acknowledge", finding["id"], "nothing", code=1).err
+    assert len(found(service)) == 5
+    command("acknowledge", finding["id"], "--note", "Sent back")
     assert only(found(service, acknowledged=True), "wrong_answer")["acknowledged"]["note"] == "Sent back"
-    assert (gpuboard("reopen", finding["id"]).returncode, len(found(service))) == (0, 5)
+    command("reopen", finding["id"])
+    assert len(found(service)) == 5
 
 
 def test_metrics_give_open_findings_and_last_contact(service):

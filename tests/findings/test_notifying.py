@@ -3,7 +3,6 @@
 import json
 import queue
 import subprocess
-import sys
 import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,11 +19,9 @@ from tests.support.server import GPUBOARD, Server, environment
 
 WRONG = [make_result(status="wrong")]
 SECRET = "s3cr3t"
-HASTY = """from gpuboard import cli
-from gpuboard.findings import notifying, watcher
+HASTY = """from gpuboard.findings import notifying, watcher
 notifying.LULL /= 10
-watcher._PAUSE_SECONDS = watcher._LONGEST_PAUSE_SECONDS = 0.2
-cli.main()"""
+watcher._PAUSE_SECONDS = watcher._LONGEST_PAUSE_SECONDS = 0.2"""
 
 
 @pytest.fixture
@@ -49,8 +46,7 @@ def hook():
 
 def test_two_replicas_tell_once_and_again_if_the_receiver_was_down(database_url, tmp_path, hook):
     one, other = (
-        Server(tmp_path, database_url=database_url, command=[sys.executable, "-c", HASTY], notify=hook.url)
-        for _ in range(2)
+        Server(tmp_path, database_url=database_url, prelude=HASTY, notify=hook.url) for _ in range(2)
     )
     other.launch()
     with other, one:

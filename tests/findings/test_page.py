@@ -5,11 +5,8 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard import conftest as dashboard
 from tests.findings.labs import daily, found, sick_lab
 from tests.support.runs import make_result, store_runs
-
-browser, open_page = dashboard.browser, dashboard.open_page
 
 MARKUP = '<a href="//x">odd</a><script>1</script>'
 PLOTTED = """(figure) => figure.querySelector(".plot").data

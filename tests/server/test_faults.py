@@ -17,7 +17,7 @@ from gpuboard.http.auth import WRITING_THREADS
 from tests.server.support import CARD, contents, error_of
 from tests.support.postgres import Postgres
 from tests.support.runs import lab_of, make_result, make_run
-from tests.support.server import Server
+from tests.support.server import GPUBOARD, Server
 
 RESULTS = [make_result(size=size, rate=1e11) for size in range(256, 266)]
 
@@ -59,7 +59,7 @@ def test_sigkill_loses_no_acknowledged_run_and_leaves_none_in_part(database_url,
 
 
 def test_workers_give_up_the_port_when_their_parent_is_killed(tmp_path):
-    with Server(tmp_path, workers=2) as server:
+    with Server(tmp_path, command=GPUBOARD, workers=2) as server:
         server.post(make_run())
         server.client.close()
         server.process.kill()
@@ -145,7 +145,7 @@ def test_a_database_outage_gives_503_and_passes(tmp_path):
 
 def test_replicas_start_together_and_agree_at_once(postgres, tmp_path):
     url = postgres.new_database()
-    one, other = Server(tmp_path, False, url, workers=2), Server(tmp_path, False, url)
+    one, other = Server(tmp_path, False, url, GPUBOARD, workers=2), Server(tmp_path, False, url)
     runs = [make_run(machine=f"m{n % 3}", results=[make_result(rate=(n + 1) * 1e10)]) for n in range(30)]
     one.launch()
     other.launch()

@@ -1,7 +1,12 @@
+import io
+import os
 import shutil
+import sys
+from types import SimpleNamespace
 
 import pytest
 
+from gpuboard.cli import main
 from gpuboard.store import Store
 from tests.support.postgres import Postgres
 from tests.support.server import Server, Service
@@ -35,9 +40,21 @@ def service(new_sqlite, tmp_path):
         yield running
 
 
-@pytest.fixture
-def any_service(database_url):
-    with Service(database_url) as running:
+@pytest.fixture(scope="session")
+def migrated_postgres(postgres):
+    """The name of a database to copy."""
+    Store(url := postgres.new_database()).close()
+    return url.rpartition("/")[2]
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_service(request, new_sqlite, tmp_path):
+    if request.param == "sqlite":
+        url = new_sqlite(tmp_path)
+    else:
+        postgres, template = map(request.getfixturevalue, ("postgres", "migrated_postgres"))
+        url = postgres.new_database(f"TEMPLATE {template}")
+    with Service(url) as running:
         yield running
 
 
@@ -45,3 +62,26 @@ def any_service(database_url):
 def server(tmp_path):
     with Server(tmp_path) as running:
         yield running
+
+
+@pytest.fixture
+def gpuboard(monkeypatch, capsys):
+    """Runs the command in this process, on the database that it is given."""
+    for name in [name for name in os.environ if name.startswith("GPUBOARD_")]:
+        monkeypatch.delenv(name)
+
+    def run(database_url, *arguments, code=0, stdin=b""):
+        monkeypatch.setenv("GPUBOARD_DATABASE_URL", database_url)
+        monkeypatch.setattr(sys, "argv", ["gpuboard", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        status = stopped.value.code
+        if isinstance(status, str):
+            status, err = 1, err + status
+        assert status == code, err
+        return SimpleNamespace(out=out, err=err)
+
+    return run

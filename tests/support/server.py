@@ -17,6 +17,7 @@ from gpuboard.application import create_app
 from gpuboard.settings import Settings
 from gpuboard.store import Store
 from gpuboard.store.tokens import create_token
+from tests.support.forked import ForkedCommand
 
 GPUBOARD = [sys.executable, "-m", "gpuboard"]
 
@@ -76,15 +77,20 @@ class Service(_Service):
 
 
 class Server(_Service):
-    """A server process on a port of its own, which it keeps across `stop` and `start`."""
+    """A server process on a port of its own, which it keeps across `stop` and `start`.
 
-    def __init__(self, folder, public=True, database_url=None, command=GPUBOARD, verify=True, **settings):
+    Without a `command` it is forked, which is quicker. Give one if the interpreter's own start matters.
+    """
+
+    def __init__(
+        self, folder, public=True, database_url=None, command=None, verify=True, prelude="", **settings
+    ):
         self.log = Path(folder) / f"server-{uuid4().hex[:8]}.log"
         self.database_url = database_url or f"sqlite:///{folder}/gpuboard.db"
         self.port = free_port()
         self.url = f"{'https' if 'tls_certificate' in settings else 'http'}://127.0.0.1:{self.port}"
         self.environment = environment(self.database_url, public=public, port=self.port, **settings)
-        self.command = command
+        self.command, self._prelude = command, prelude
         self.client = httpx2.Client(base_url=self.url, timeout=60, trust_env=False, verify=verify)
         self.process = None
 
@@ -101,6 +107,10 @@ class Server(_Service):
         return self
 
     def launch(self):
+        self.log.touch()
+        if not self.command:
+            self.process = ForkedCommand(["serve"], self.environment, self.log, self._prelude)
+            return
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self.command, "serve"],

@@ -1,23 +1,35 @@
+"""One Chromium for all tests, since a start costs seconds."""
+
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 _LEAN = ["--disable-gpu", "--disable-software-rasterizer", "--renderer-process-limit=1"]
-expect.set_options(timeout=30_000)
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+@pytest.fixture(scope="session")
+def playwright():
+    """A thread can run only one."""
+    from playwright.sync_api import expect, sync_playwright  # The tests on Windows do without it.
+
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def launch_options():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "The browser tests need chromium on PATH; scripts/install-test-tools.sh installs it."
-    with sync_playwright() as playwright:
-        # Only a profile on disk keeps compiled scripts, and without them every page compiles plotly.js.
-        profile = tmp_path_factory.mktemp("profile")
-        with playwright.chromium.launch_persistent_context(
-            profile, executable_path=chromium, args=_LEAN
-        ) as context:
-            yield context
+    return {"executable_path": chromium, "args": _LEAN}
+
+
+@pytest.fixture(scope="session")
+def browser(playwright, launch_options, tmp_path_factory):
+    # Only a profile on disk keeps compiled scripts, and without them every page compiles plotly.js.
+    profile = tmp_path_factory.mktemp("profile")
+    with playwright.chromium.launch_persistent_context(profile, **launch_options) as context:
+        yield context
 
 
 @pytest.fixture
