@@ -66,7 +66,8 @@ class Agent:
                 with suppress(psutil.Error):
                     family = agent, *agent.children(recursive=True)
                     peak = max(peak, sum(each.memory_info().rss for each in family))
-                    agent.wait(0.1)
+                    # Looking more often would disturb the CPU's cases.
+                    agent.wait(0.5)
             seconds = time.perf_counter() - start
             if agent.returncode:
                 print(f"{self.name}: gpuagent run {' '.join(options)} exited with {agent.returncode}")

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -98,12 +99,16 @@ class Comparison:
                 yield precision, "geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.2f}×", ""
 
     def versus_pytorch(self) -> Iterator[Sequence[object]]:
-        """In turns, because a card's clock follows the load just before."""
+        """In turns, and each after a rest, because a card's clock follows the load just before."""
         from benchmarks.kernels.pytorch_peer import PyTorchGemm
+
+        def after_rest(gemm: Workload, precision: Precision, size: int) -> float:
+            time.sleep(0.2)
+            return median_seconds(self.cuda, gemm, precision, size)
 
         gemms = load(TENSOR_GEMM), PyTorchGemm()
         for precision, size in product(tensor_precisions(self.cuda.backend.device), gemms[0].sizes):
-            turns = [[median_seconds(self.cuda, gemm, precision, size) for gemm in gemms] for _ in range(3)]
+            turns = [[after_rest(gemm, precision, size) for gemm in gemms] for _ in range(3)]
             own, other = WORKLOADS["gemm"].work(size, precision) / np.median(turns, axis=0)
             yield precision, size, format_rate(own, "flop"), format_rate(other, "flop"), f"{own / other:.2f}×"
 

@@ -152,7 +152,9 @@ class DriverCopy(Copy):
 
 def clpeak_rate(precision: Precision) -> float:
     """The best of clpeak's vector widths, on the first device of NVIDIA's platform."""
-    platform = [each.vendor for each in cl.get_platforms()].index("NVIDIA Corporation")
+    # Its loader may list the platforms in another order than PyOpenCL's. Without a device it only names them.
+    names = re.findall(r"Platform: (.*)", subprocess.check_output(["clpeak", "-d", "99"], text=True))
+    platform = names.index("NVIDIA CUDA")
     test = "--compute-dp" if precision == "fp64" else "--compute-sp"
     output = subprocess.check_output(["clpeak", "-p", str(platform), "-d", "0", test], text=True)
     return max(map(float, re.findall(r"(?:float|double)\d* +: ([\d.]+)", output))) * 1e9

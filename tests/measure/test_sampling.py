@@ -2,10 +2,18 @@ import random
 import statistics
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gpuagent.backends import KernelError, UnsupportedError
 from gpuagent.report import MAX_SAMPLES
-from gpuagent.timing.stopping import FEWEST_FOR_STEADY, FEWEST_SAMPLES, SETTLING_TIME, StoppingRule
+from gpuagent.timing.stopping import (
+    FEWEST_FOR_FORECAST,
+    FEWEST_FOR_STEADY,
+    FEWEST_SAMPLES,
+    SETTLING_TIME,
+    StoppingRule,
+)
 from gpuagent.timing.tuning import Tuner
 
 CANDIDATES = [{"tile": 128}, {"tile": 64}, {"tile": 32}]
@@ -93,8 +101,28 @@ def test_further_samples_place_a_jittery_median_within_the_same_bounds():
 
 
 def test_what_does_not_settle_in_time_stays_noisy():
-    rule = settle(2**-4, 0.5)
-    assert (len(rule.samples), rule.noisy) == (SETTLING_TIME * 2**4, True)
+    rule = settle(2**-3, 0.1)
+    assert (len(rule.samples), rule.noisy) == (int(SETTLING_TIME * 2**3), True)
+
+
+def test_what_is_far_too_noisy_to_settle_in_time_is_given_up_early():
+    rule = settle(2**-5, 0.5)
+    assert (len(rule.samples), rule.noisy) == (FEWEST_FOR_FORECAST, True)
+
+
+def test_short_calls_settle_in_more_samples_than_a_result_holds():
+    rule = settle(1e-4, 0.5)
+    assert not rule.noisy
+    assert len(rule.samples) <= MAX_SAMPLES
+
+
+@given(st.lists(st.floats(1e-6, 1), min_size=1, max_size=2 * MAX_SAMPLES), st.integers(1, 30))
+@settings(derandomize=True, deadline=None, max_examples=25)
+def test_the_samples_that_are_kept_have_the_median_of_all(values, repeats):
+    rule, taken = StoppingRule(0), [value * (1 + turn / 50) for turn in range(repeats) for value in values]
+    for sample in taken:
+        rule.add(sample, sample)
+    assert statistics.median(rule.samples) == pytest.approx(statistics.median(taken))
 
 
 def test_a_call_too_long_for_eight_samples_gets_no_further_ones():

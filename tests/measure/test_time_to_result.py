@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import time
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuagent.report import Machine
+from gpuagent.report import Machine, Telemetry
 from gpuagent.runner import compiling
 from gpuagent.runner.benchmark_suite import BenchmarkSuite
 from gpuagent.runner.device_run import Assignment, DeviceRun
@@ -105,6 +107,25 @@ def test_a_small_host_or_card_gets_no_extra_processes(cpu, tmp_path, monkeypatch
     card = replace(cpu, facts=GT_720.facts.model_copy(update={"memory_bytes": memory}))
     compiling.compile_ahead([(card, [job("fft", 2**power) for power in range(1, 14)])], tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_what_workers_are_forked_from_has_loaded_no_driver():
+    script = "import sys, gpuagent.cli, gpuagent.timing.worker; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "numpy" in loaded
+    assert not {"pyopencl", "cupy"} & set(loaded)
+
+
+def test_a_card_that_a_race_drove_to_its_power_cap_is_timed_once_it_has_left_it(open_context, monkeypatch):
+    context = open_context(-1, "opencl")
+    readings = [Telemetry(throttle=["power_cap"])] * 3
+    monkeypatch.setattr(context.sensors, "read", lambda: readings.pop() if readings else Telemetry())
+    result = attempt(job("fma", 2**11), lambda: context)
+    assert (result.status, "power_capped" in result.flags) == ("ok", False)
+
+    # The winner is known now, so nothing is waited for.
+    readings += [Telemetry(throttle=["power_cap"])] * 3
+    assert "power_capped" in attempt(job("fma", 2**11), lambda: context).flags
 
 
 def spin(seconds):

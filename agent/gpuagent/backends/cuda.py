@@ -2,6 +2,7 @@
 
 import importlib
 import math
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 
 import cupy
@@ -19,6 +20,7 @@ from gpuagent.backends import (
     Launch,
     QueuedWork,
 )
+from gpuagent.devices.nvidia import list_cuda
 
 DIALECT = files(__package__).joinpath("cuda_dialect.h").read_text("ascii")
 
@@ -50,9 +52,11 @@ class Cuda(Backend):
 
     @classmethod
     def preload(cls) -> None:
-        cupy.cuda.runtime.getDeviceCount()
-        for library in ("cupy.cublas", "cupyx.scipy.fft"):
-            importlib.import_module(library)
+        with ThreadPoolExecutor() as pool:
+            # The driver takes as long to start as these do to load.
+            pool.submit(list_cuda)
+            for library in ("cupy.cublas", "cupyx.scipy.fft"):
+                importlib.import_module(library)
 
     def free_memory(self) -> int:
         return int(self._device.mem_info[0])

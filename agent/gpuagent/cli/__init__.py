@@ -1,5 +1,6 @@
 """The `gpuagent` command."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -11,6 +12,10 @@ import typer
 from gpuagent.cli import measuring, setup, verifying
 from gpuagent.errors import AgentError, Exit
 from gpuagent.streams import print_in_utf8
+from gpuagent.system.child import preload_children
+
+COMMANDS_WITH_WORKERS = {"run", "submit", "check", "verify"}
+LAST_WAIT = 0.2
 
 app = typer.Typer(
     help="Measure this machine's GPUs, and send the results to a gpuboard server.",
@@ -61,10 +66,15 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+    if COMMANDS_WITH_WORKERS.intersection(sys.argv[1:2]) and "--help" not in sys.argv:
+        # Before this process imports the same, so that both do it at once.
+        preload_children(__name__, "gpuagent.timing.worker")
     try:
         _run()
     except SystemExit as ending:
         _leave_stuck_children(ending)
+        # A last collection would take a tenth of a second.
+        gc.freeze()
         raise
 
 
@@ -82,6 +92,8 @@ def _run() -> None:
 
 def _leave_stuck_children(ending: SystemExit) -> None:
     """A worker stuck in a driver cannot be killed, and Python would wait for it for ever."""
+    for child in multiprocessing.active_children():
+        child.join(LAST_WAIT)
     if multiprocessing.active_children():
         sys.stdout.flush()
         sys.stderr.flush()

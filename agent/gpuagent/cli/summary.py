@@ -80,12 +80,15 @@ def _name_rivals(rivals: list[Result]) -> str:
 
 def _table(rows: list[Row]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for heading in ("workload", "backend", "", "best rate", "at N", "end to end", "fp64:fp32", "over CPU"):
+    headings = ["workload", "backend", "", "best rate", "at N", "end to end", "fp64:fp32", "over CPU"]
+    if not any(row.speed_up for row in rows):
+        headings.pop()
+    for heading in headings:
         table.add_column(heading, justify="left" if len(table.columns) < 3 else "right", overflow="fold")
     for row in rows:
         best = row.best
         name, _, digest = best.workload.partition("@")
-        table.add_row(
+        cells = (
             f"{name}\n({digest[:6]})" if digest else name,  # On one line, the table would not fit 80 columns.
             best.backend,
             best.precision,
@@ -95,6 +98,7 @@ def _table(rows: list[Row]) -> Table:
             _odds(row.fp64_penalty) if row.fp64_penalty else "",
             _times(row.speed_up) if row.speed_up else "",
         )
+        table.add_row(*cells[: len(headings)])
     return table
 
 
@@ -112,7 +116,7 @@ def _times(speed_up: float) -> str:
 
 
 def _size(size: int) -> str:
-    return f"2^{size.bit_length() - 1}" if size >= 2**20 and size.bit_count() == 1 else str(size)
+    return f"2^{size.bit_length() - 1}" if size > 2**14 and size.bit_count() == 1 else str(size)
 
 
 def _notes(run: Run) -> Iterator[tuple[str, str]]:

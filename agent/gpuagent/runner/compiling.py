@@ -24,15 +24,18 @@ from gpuagent.timing.jobs import BurstJob, Job
 from gpuagent.timing.precompiling import precompile
 from gpuagent.workloads.registry import BUILT_IN, load
 
+# cuFFT compiles a kernel for each size too.
+COMPILED = (OWN_KERNEL, "cuFFT")
 GIB = 2**30
 # Each process has a compiler, and on a GPU a context. These leave several times what those need.
 HOST_BYTES_EACH = GIB
 CARD_BYTES_EACH = 2 * GIB
-MOST_PROCESSES = 12
+# A card gives its contexts one at a time, so that more processes would only wait.
+MOST_PROCESSES = 8
 # With fewer, starting the processes costs about what they save.
 FEWEST_PROCESSES = 3
 CASES_A_PROCESS = 2
-MINOR_SHARE = 6
+MINOR_SHARE = 4
 PATIENCE = 120
 
 
@@ -64,7 +67,7 @@ def compile_ahead(plans: Sequence[tuple[LocalDevice, Sequence[Job]]], state_dir:
 
 def _compiles(job: Job) -> bool:
     """A user's workload may need real arrays to be bound."""
-    return isinstance(job, BurstJob) and job.source in BUILT_IN and job.key.implementation == OWN_KERNEL
+    return isinstance(job, BurstJob) and job.source in BUILT_IN and job.key.implementation in COMPILED
 
 
 def _room_for_processes(device: Device, devices: int) -> int:

@@ -14,7 +14,8 @@ from gpuagent.system.privacy import digest
 from gpuagent.system.terminal import err
 
 POWER_SUPPLIES = Path("/sys/class/power_supply")
-LOAD_SAMPLE = 0.15
+# Seconds. The first is short, since every run on an idle machine waits for it.
+LOAD_SAMPLES = (0.05, 0.15, 0.2, 0.2)
 BUSY_PERCENT = 40
 
 
@@ -43,11 +44,11 @@ def _is_discharging(supply: Path) -> bool:
 
 def _is_cpu_busy() -> bool:
     # Only a load that lasts counts; the agent's own children may still be leaving.
-    return all(_load_percent() > BUSY_PERCENT for _ in range(4))
+    return all(_load_percent(seconds) > BUSY_PERCENT for seconds in LOAD_SAMPLES)
 
 
-def _load_percent() -> float:
-    loads = psutil.cpu_percent(LOAD_SAMPLE, percpu=True)
+def _load_percent(seconds: float) -> float:
+    loads = psutil.cpu_percent(seconds, percpu=True)
     if sys.platform == "linux":
         # A batch job is given some of the cores, and others' jobs on the rest are no disturbance.
         loads = [load for core, load in enumerate(loads) if core in os.sched_getaffinity(0)] or loads

@@ -5,11 +5,13 @@ import math
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing import connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import psutil
 
@@ -17,6 +19,8 @@ KILL_PATIENCE = 2.0
 POLL = 0.25
 # Children are started from several threads, which share one environment.
 _STARTING = threading.Lock()
+# Otherwise a signal.py in the current folder would stand in for Python's own.
+_SAFE_PATH = {"PYTHONSAFEPATH": "1"}
 
 
 class Channel(Protocol):
@@ -39,18 +43,19 @@ class ChildHungError(ChildLostError):
 class Child(contextlib.AbstractContextManager["Child"]):
     """A fresh interpreter running `target(channel, *arguments)`. It dies with its parent."""
 
+    start_method: ClassVar[str] = "spawn"
+
     def __init__(
         self, target: Callable[..., None], *arguments: object, orphan_mark: Path | None = None
     ) -> None:
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context(self.start_method)
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(
+        self._process: BaseProcess = context.Process(
             target=_bootstrap,
             args=(target, far_end, arguments, orphan_mark),
             daemon=True,
         )
-        # Otherwise a signal.py in the current folder would stand in for Python's own.
-        with _STARTING, environment(PYTHONSAFEPATH="1"):
+        with _STARTING, environment(**_SAFE_PATH):
             self._process.start()
         far_end.close()
 
@@ -94,6 +99,20 @@ class Child(contextlib.AbstractContextManager["Child"]):
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+
+
+def preload_children(*modules: str) -> None:
+    """On Linux, later children are forks of one process, which starts now and imports `modules` for them all.
+
+    They get this moment's environment. No module may load a driver, since none survives a fork.
+    """
+    if sys.platform == "linux":
+        from multiprocessing import forkserver
+
+        forkserver.set_forkserver_preload(list(modules))
+        with environment(**_SAFE_PATH):
+            forkserver.ensure_running()
+        Child.start_method = "forkserver"
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What a worker holds between cases: its backend, stopwatch, sensors, tuner and host memory."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -23,6 +24,7 @@ USABLE_SHARE = 0.85
 ASSUMED_FREE_SHARE = 0.7
 HOST_THREADS = 16
 PAGE = 4096
+LONGEST_REST = 0.4
 # The note of a worker that has a load prepared. It goes on when the parent answers.
 READY = "ready"
 
@@ -51,6 +53,12 @@ class WorkerContext:
     def has_top_clock(self) -> bool:
         telemetry, top = self.sensors.read(), self.backend.device.clock_mhz
         return bool(telemetry and telemetry.clock_mhz and top and telemetry.clock_mhz >= top)
+
+    def leave_power_cap(self) -> None:
+        """A load that reaches the cap lowers the clock for a while after, by a fifth on an H200."""
+        deadline = time.monotonic() + LONGEST_REST
+        while (now := self.sensors.read()) and "power_cap" in now.throttle and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     def device_room(self) -> int:
         limits = self.backend.limits

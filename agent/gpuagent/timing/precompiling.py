@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuagent.backends import Backend, Kernel, KernelError, KernelSource, UnsupportedError, backend_class
 from gpuagent.backends.environment import prepare_environment
-from gpuagent.definitions import BackendName
+from gpuagent.definitions import OWN_KERNEL, BackendName
 from gpuagent.devices import LocalDevice
 from gpuagent.timing.jobs import Job
 from gpuagent.timing.stopwatch import Instruments
@@ -29,12 +29,23 @@ def precompile(
     # The worker meets the same error, and reports it with its case.
     with suppress(Exception):
         backend = backend_class(name)(device.routes[name], device.facts)
-        for source, launches in list(list_kernels(backend, jobs).items())[share]:
+        own = [job for job in jobs if job.key.implementation == OWN_KERNEL]
+        for source, launches in list(list_kernels(backend, own).items())[share]:
             with suppress(KernelError):
                 kernel = backend.compiled(source)
                 for groups, arguments in launches.values():
                     kernel(groups, *arguments)
                     backend.finish()
+        for job in [job for job in jobs if job not in own][share]:
+            _plan_with_library(backend, job)
+
+
+def _plan_with_library(backend: Backend, job: Job) -> None:
+    workload = load(job.source)
+    arrays = workload.arrays(job.case)
+    # Nothing is launched, so the input can be the output too.
+    workload.bind(backend, job.case, {}, *[backend.empty(*arrays[0])] * len(arrays))
+    backend.end_case()
 
 
 def list_kernels(backend: Backend, jobs: Sequence[Job]) -> dict[KernelSource, Launches]:

@@ -21,12 +21,12 @@ WARM_TIME = 0.005
 SHORT_CALL = 1e-3
 CALLS_A_SAMPLE = 4
 # A card's real clock wanders by about 1% over this time, and a few short calls would see one level of it.
-CLOCK_WANDER = 0.15
+CLOCK_WANDER = 0.1
 # Smaller cases vary more than that from one process to the next, however long they are sampled.
 CLOCK_BOUND_SIZE = 2048
 SMALL_CASE_SAMPLES = 40
 RACE_SLICE = 0.04
-RACE_TIME = 0.03
+RACE_TIME = 0.005
 RACE_SAMPLES = 15
 # A candidate whose first calls all take this many times the best one's time gets no more.
 HOPELESS = 1.1
@@ -58,6 +58,9 @@ class PreparedCase:
         self.tuning = context.tuner.choose(
             candidates, (workload.source, case), self._race, context.sensors.is_shared
         )
+        self._checker = workload.checker(case, *self._inputs)
+        if self._best_candidate < math.inf:
+            context.leave_power_cap()
         self._rebind()
 
     def _fill_host(self, seed: int) -> None:
@@ -73,7 +76,6 @@ class PreparedCase:
         for index, array in enumerate(self._inputs):
             fill_random(array, seed, index)
         workload.prepare(case, *self._inputs)
-        self._checker = workload.checker(case, *self._inputs)
 
     def _upload(self) -> None:
         start = time.perf_counter()
@@ -110,7 +112,7 @@ class PreparedCase:
         scale = call.parts / count
         samples = [self._stopwatch.time(launch)]
         while len(samples) < 3 or (len(samples) < RACE_SAMPLES and sum(samples) < RACE_TIME):
-            is_long_enough = len(samples) >= 3 or sum(samples) >= RACE_TIME / 2
+            is_long_enough = len(samples) >= 3 or sum(samples) >= RACE_SLICE / 3
             if is_long_enough and min(samples) * scale > HOPELESS * self._best_candidate:
                 break
             samples.append(self._stopwatch.time(launch))
@@ -145,16 +147,17 @@ class PreparedCase:
         )
 
     def burst(self) -> StoppingRule:
-        is_short = self._backend.limits.is_gpu and self._predicted < RACE_SLICE and self.sample() < SHORT_CALL
         limit = self._workload.burst_limit
-        if not is_short:
-            rule = StoppingRule(limit)
-        elif self._case.size >= CLOCK_BOUND_SIZE:
-            rule = StoppingRule(limit, shortest=CLOCK_WANDER)
-        else:
-            rule = StoppingRule(limit, most_samples=SMALL_CASE_SAMPLES)
+        rule, calls = StoppingRule(limit), 1
+        self.add_sample(rule)
+        if self._backend.limits.is_gpu and rule.samples[0] < SHORT_CALL:
+            calls = CALLS_A_SAMPLE
+            if self._case.size >= CLOCK_BOUND_SIZE:
+                rule = StoppingRule(limit, shortest=CLOCK_WANDER)
+            else:
+                rule = StoppingRule(limit, most_samples=SMALL_CASE_SAMPLES)
         while not rule.done:
-            self.add_sample(rule, CALLS_A_SAMPLE if is_short else 1)
+            self.add_sample(rule, calls)
         return rule
 
     def add_sample(self, rule: StoppingRule, calls: int = 1) -> None:
@@ -189,10 +192,11 @@ class PreparedCase:
 
     def end_to_end(self, call_seconds: float) -> float:
         """Allocate, upload, compute and download, on the host's clock and with ordinary host memory."""
-        if self._moves_much:
+        is_long = call_seconds >= END_TO_END_TIME
+        if self._moves_much or is_long:
             # There is time for one sample, whose transfers were already made for the burst and its check.
             # Beside a long call, the cost of launching it is nothing.
-            computing = call_seconds if call_seconds >= END_TO_END_TIME else self._time_call()
+            computing = call_seconds if is_long else self._time_call()
             return self._upload_seconds + computing + self._download_seconds
         samples: list[float] = []
         while len(samples) < END_TO_END_SAMPLES and sum(samples) < END_TO_END_TIME:

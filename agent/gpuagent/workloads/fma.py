@@ -30,7 +30,7 @@ class Fma(BuiltIn):
     largest_cpu_size = 2**19
     implementations = OWN_KERNELS
     has_end_to_end = False
-    burst_limit = 0.08
+    burst_limit = 0.03
     measuring_order = 1
     source = kernel_source("fma")
 

@@ -28,7 +28,7 @@ class Pi(BuiltIn):
     implementations = OWN_KERNELS | {"cpu": "NumPy"}
     measuring_order = 1
     # Sampling for longer does not narrow its spread from run to run.
-    burst_limit = 0.06
+    burst_limit = 0.03
     source = kernel_source("pi")
 
     def __init__(self, seed: int = SEED) -> None:

@@ -39,7 +39,8 @@ class TensorGemm(BuiltIn):
     checker_drops_inputs = True
     # Moving the matrices takes a hundred times as long, and fp32's time already says so.
     has_end_to_end = False
-    burst_limit = 0.1
+    # After about this long, an H200 reaches its power cap and the rate begins to fall.
+    burst_limit = 0.04
     measuring_order = 4
 
     def arrays(self, case: Case) -> Sequence[Array]:

@@ -4,6 +4,7 @@ Floats of 16 and 8 bits are held as their bits and converted by table, which is 
 cast and runs on all cores.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from gpuagent.backends import HostArray
 from gpuagent.definitions import PRECISIONS, Precision
-from gpuagent.workloads.host import map_rows
+from gpuagent.system.threads import map_items
 
 BITS_OF = {"float16": "uint16", "bfloat16": "uint16", "float8_e4m3fn": "uint8"}
 TF32_DROPPED_BITS = 13
@@ -28,6 +29,11 @@ def number_type(type_name: str) -> np.dtype[Any]:
     return np.dtype(type_name)
 
 
+def _map_rows[T](function: Callable[[slice], T], matrix: HostArray) -> list[T]:
+    """In blocks sized for their copies of 8 bytes an element, as indices or as doubles."""
+    return map_items(function, len(matrix), 8 * matrix[0].size)
+
+
 def _all_bits(type_name: str) -> HostArray:
     bits = BITS_OF[type_name]
     return np.arange(np.iinfo(bits).max + 1, dtype=bits)
@@ -37,7 +43,7 @@ def _all_bits(type_name: str) -> HostArray:
 def _values(type_name: str) -> HostArray:
     """The number that each bit pattern stands for."""
     with np.errstate(invalid="ignore"):
-        return _all_bits(type_name).view(number_type(type_name)).astype(np.float32)
+        return _all_bits(type_name).view(number_type(type_name)).astype(np.float64)
 
 
 @cache
@@ -61,22 +67,22 @@ def make_uniform(matrix: HostArray, precision: Precision) -> None:
         bits &= 2**32 - (1 << TF32_DROPPED_BITS)
 
     if precision != "int8":
-        map_rows(round_to_tf32 if precision == "tf32" else look_up, matrix)
+        _map_rows(round_to_tf32 if precision == "tf32" else look_up, matrix)
 
 
 def widen(stored: HostArray, type_name: str) -> HostArray:
     numbers = _values(type_name).take(stored) if type_name in BITS_OF else stored
     with np.errstate(invalid="ignore"):
-        return numbers.astype(np.float64)
+        return numbers.astype(np.float64, copy=False)
 
 
 def sum_rows(matrix: HostArray, type_name: str, weights: HostArray) -> HostArray:
     """matrix · weights in double precision. Unlike BLAS, einsum starts no threads of its own."""
-    sums = map_rows(lambda rows: np.einsum("ij,j", widen(matrix[rows], type_name), weights), matrix)
+    sums = _map_rows(lambda rows: np.einsum("ij,j", widen(matrix[rows], type_name), weights), matrix)
     return np.concatenate(sums)
 
 
 def sum_columns(matrix: HostArray, type_name: str, weights: HostArray) -> HostArray:
     """weights · matrix in double precision."""
-    sums = map_rows(lambda rows: np.einsum("i,ij", weights[rows], widen(matrix[rows], type_name)), matrix)
+    sums = _map_rows(lambda rows: np.einsum("i,ij", weights[rows], widen(matrix[rows], type_name)), matrix)
     return np.asarray(sum(sums))
