@@ -13,6 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpuagent.backends.opencl import OpenCl
+from gpuagent.devices.telemetry import Sensors
 from gpuagent.report import Machine, Telemetry
 from gpuagent.runner import compiling
 from gpuagent.runner.benchmark_suite import BenchmarkSuite
@@ -24,6 +26,7 @@ from gpuagent.runner.workload_info import describe_workload
 from gpuagent.system.pool import Pool
 from gpuagent.system.terminal import err
 from gpuagent.system.threads import Cores, map_blocks
+from gpuagent.timing.context import WorkerContext
 from gpuagent.timing.cores import Usage
 from gpuagent.timing.jobs import BurstJob, SustainJob
 from gpuagent.timing.worker import attempt
@@ -116,8 +119,8 @@ def test_what_workers_are_forked_from_has_loaded_no_driver():
     assert not {"pyopencl", "cupy"} & set(loaded)
 
 
-def test_a_card_that_a_race_drove_to_its_power_cap_is_timed_once_it_has_left_it(open_context, monkeypatch):
-    context = open_context(-1, "opencl")
+def test_a_card_that_a_race_drove_to_its_power_cap_is_timed_once_it_has_left_it(cpu, tmp_path, monkeypatch):
+    context = WorkerContext(OpenCl(cpu.routes["opencl"], cpu.facts), Sensors(cpu), tmp_path)
     readings = [Telemetry(throttle=["power_cap"])] * 3
     monkeypatch.setattr(context.sensors, "read", lambda: readings.pop() if readings else Telemetry())
     result = attempt(job("fma", 2**11), lambda: context)
