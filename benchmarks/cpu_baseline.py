@@ -17,10 +17,11 @@ from gpuagent.definitions import HEADLINE_PRECISIONS
 from gpuagent.devices import LocalDevice
 from gpuagent.devices.discovery import discover
 from gpuagent.home.settings import load_settings
-from gpuagent.report import Result, format_rate, format_si
+from gpuagent.report import Result
 from gpuagent.runner.supervisor import Supervisor
 from gpuagent.runner.workload_info import describe_workload
 from gpuagent.timing.jobs import BurstJob
+from gpuagent.units import format_rate, format_si
 from gpuagent.workloads import Case
 
 SCALED_SIZES = {"pi": 2**26, "heat": 8192}

@@ -20,9 +20,9 @@ from gpuagent.definitions import HEADLINE_PRECISIONS, WORKLOADS, Precision
 from gpuagent.devices.discovery import discover
 from gpuagent.devices.telemetry import Sensors
 from gpuagent.home.settings import load_settings
-from gpuagent.report import format_rate, format_si
 from gpuagent.timing.context import WorkerContext
 from gpuagent.timing.prepared_case import PreparedCase
+from gpuagent.units import format_rate, format_si
 from gpuagent.workloads import Case, Workload
 from gpuagent.workloads.registry import BUILT_IN, TENSOR_GEMM, load
 from gpuagent.workloads.tensor_cores import tensor_precisions

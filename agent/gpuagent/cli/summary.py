@@ -11,9 +11,10 @@ from rich.table import Table
 
 from gpuagent.cli.listings import main_facts
 from gpuagent.definitions import BACKENDS, DIAGNOSTICS, DOUBLE, PRECISIONS, SINGLE, WORKLOADS
-from gpuagent.report import FLAGS, Result, Run, format_rate, format_si
+from gpuagent.report import FLAGS, Result, Run
 from gpuagent.runner.benchmark_suite import SIZE_HINT
 from gpuagent.timing.cores import NO_CORES
+from gpuagent.units import format_rate, format_si
 
 STYLES = {"wrong": "bold red", "failed": "red", "skipped": "dim"}
 

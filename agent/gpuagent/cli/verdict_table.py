@@ -9,8 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from gpuagent.baselines import ARITHMETIC, MEMORY, TRANSFERS
-from gpuagent.report import Device, Fault, Load, Run, Verification, format_rate
+from gpuagent.report import Device, Fault, Load, Run, Verification
 from gpuagent.system.terminal import counted
+from gpuagent.units import format_rate
 
 STYLES = {"pass": "bold green", "fail": "bold red", "untested": "bold yellow"}
 COLUMNS = (ARITHMETIC, MEMORY, TRANSFERS)

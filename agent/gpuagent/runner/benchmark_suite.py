@@ -7,10 +7,11 @@ from itertools import product
 from msgspec.structs import replace
 
 from gpuagent.definitions import TENSOR_PRECISIONS, BackendName, Precision, ResultKey
-from gpuagent.report import MAX_REASON_LENGTH, Device, Result, format_si
+from gpuagent.report import MAX_REASON_LENGTH, Device, Result
 from gpuagent.runner.workload_info import WorkloadInfo
 from gpuagent.timing.cores import NO_CORES
 from gpuagent.timing.jobs import BurstJob, Execute, ProbeJob, SustainJob, without_rate
+from gpuagent.units import format_si
 from gpuagent.workloads.tensor_cores import why_no_hardware
 
 CALL_LIMIT = 0.5

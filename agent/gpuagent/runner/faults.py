@@ -4,19 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from gpuagent.baselines import TRANSFERS
 from gpuagent.health import symptoms
-from gpuagent.report import (
-    MAX_REASON_LENGTH,
-    Baseline,
-    Device,
-    Fault,
-    Load,
-    LoadPoint,
-    Result,
-    Run,
-    format_rate,
-)
+from gpuagent.report import MAX_REASON_LENGTH, Baseline, Device, Fault, Load, LoadPoint, Result, Run
 from gpuagent.runner.integrity_suite import load_name
 from gpuagent.system.terminal import one_line
+from gpuagent.units import format_rate
 
 WRONG_ANSWER, UNTESTED = "wrong_answer", "untested"
 # A healthy card shows a hardware slowdown for a moment when it changes its clocks.

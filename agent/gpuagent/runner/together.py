@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from gpuagent.definitions import BackendName, ResultKey
 from gpuagent.home.settings import AgentSettings
-from gpuagent.report import Device, LoadPoint, Machine, Result, Run, format_rate
+from gpuagent.report import Device, LoadPoint, Machine, Result, Run
 from gpuagent.runner.device_run import Assignment, DeviceRun, Suite
 from gpuagent.runner.integrity_suite import load_name, load_unit
 from gpuagent.runner.journal import Journal
@@ -20,6 +20,7 @@ from gpuagent.system.terminal import err
 from gpuagent.timing.context import READY
 from gpuagent.timing.integrity.phases import Phase
 from gpuagent.timing.jobs import Execute, Job
+from gpuagent.units import format_rate
 
 # How long cards that are ready wait for one that is not. It may be hung.
 START_PATIENCE = 20.0

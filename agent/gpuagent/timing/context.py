@@ -12,10 +12,10 @@ from gpuagent.backends import Backend, HostArray, UnsupportedError
 from gpuagent.definitions import DOUBLE, Precision
 from gpuagent.devices.cgroups import memory_left
 from gpuagent.devices.telemetry import Sensors
-from gpuagent.report import format_si
 from gpuagent.system.threads import Cores, map_items
 from gpuagent.timing.stopwatch import Stopwatch
 from gpuagent.timing.tuning import Tuner
+from gpuagent.units import format_si
 from gpuagent.workloads import Array, ceil_div
 
 # Left for the driver's own needs, the desktop and other programs.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuagent.definitions import ResultKey
-from gpuagent.report import MAX_REASON_LENGTH, Check, Device, Result, Status, Telemetry, format_si
+from gpuagent.report import MAX_REASON_LENGTH, Check, Device, Result, Status, Telemetry
 from gpuagent.system.privacy import without_paths
 from gpuagent.system.terminal import one_line
 from gpuagent.timing.context import WorkerContext
@@ -16,6 +16,7 @@ from gpuagent.timing.prepared_case import PreparedCase
 from gpuagent.timing.stopwatch import TimingError
 from gpuagent.timing.sustain import sustain
 from gpuagent.timing.tuning import describe
+from gpuagent.units import format_si
 from gpuagent.workloads import Case
 from gpuagent.workloads.built_in import BuiltIn
 from gpuagent.workloads.registry import WorkloadSource, load

@@ -17,6 +17,8 @@ from gpuagent.workloads.registry import load
 
 # PoCL makes machine code at a kernel's first launch: once for fewer threads than this, and once for more.
 WIDE_LAUNCH = 2**16
+# An array of this many bytes and its plan's work area fill a process's share of a card.
+LARGEST_PLANNED = 2**30
 
 # The groups and the arguments of a short launch, by whether it is wide.
 Launches = dict[bool, tuple[int, tuple[object, ...]]]
@@ -43,9 +45,10 @@ def precompile(
 def _plan_with_library(backend: Backend, job: Job) -> None:
     workload = load(job.source)
     arrays = workload.arrays(job.case)
-    # Nothing is launched, so the input can be the output too.
-    workload.bind(backend, job.case, {}, *[backend.empty(*arrays[0])] * len(arrays))
-    backend.end_case()
+    if arrays[0].bytes <= LARGEST_PLANNED:
+        # Nothing is launched, so the input can be the output too.
+        workload.bind(backend, job.case, {}, *[backend.empty(*arrays[0])] * len(arrays))
+        backend.end_case()
 
 
 def list_kernels(backend: Backend, jobs: Sequence[Job]) -> dict[KernelSource, Launches]:

@@ -46,7 +46,7 @@ def import_(
 
 
 def _show_results(receipt: ImportReceipt) -> None:
-    from gpuagent.report import format_rate, format_si
+    from gpuagent.units import format_rate, format_si
 
     header = ("Card", "Machine", "Date", "Case", "Implementation", "Samples", "Time", "Rate", "")
     rows = [

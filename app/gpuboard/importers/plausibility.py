@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gpuagent import report
 from gpuagent.definitions import SINGLE
+from gpuagent.units import format_rate
 from gpuboard import catalog
 from gpuboard.errors import Problem
 from gpuboard.importers.timings import FFT_1D, WITHOUT_A_MATRIX, ImportedTiming
@@ -38,7 +39,7 @@ def refuse_impossible(timing: ImportedTiming, device: report.Device, card: catal
     if not timing.device:
         causes.append("the clock may have been read before the GPU had finished; synchronise first")
     result = timing.result([timing.seconds])
-    rate = report.format_rate(result.rate or 0, result.unit or "")
+    rate = format_rate(result.rate or 0, result.unit or "")
     raise Problem(
         422,
         f"{timing.position} gives {rate} for {timing.workload} in {timing.precision}, which {card.name} "

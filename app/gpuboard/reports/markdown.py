@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gpuagent.report import Load, format_rate
+from gpuagent.report import Load
+from gpuagent.units import format_rate
 from gpuboard import text
 from gpuboard.reports.contents import AcceptedNode, CardsPart, ReportContents
 from gpuboard.views.comparison import CardComparison, ComparedCard

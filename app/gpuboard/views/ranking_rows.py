@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from gpuagent.definitions import BackendName, Precision
-from gpuagent.report import MAX_NAME_LENGTH, MAX_SIZE, format_rate
+from gpuagent.report import MAX_NAME_LENGTH, MAX_SIZE
+from gpuagent.units import format_rate
 from gpuboard import text
 from gpuboard.tasks import DEFAULT_TASK, Task
 from gpuboard.views.profiles import CardPrice

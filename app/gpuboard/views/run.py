@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gpuagent.report import format_rate
+from gpuagent.units import format_rate
 from gpuboard import text
 from gpuboard.figures import COUNTED
 from gpuboard.lab import RunRecord, Verdict

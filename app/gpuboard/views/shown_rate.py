@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
 from gpuagent.definitions import WORKLOADS
-from gpuagent.report import format_rate
+from gpuagent.units import format_rate
 from gpuboard import text
 from gpuboard.catalog import Published
 from gpuboard.lab import Figure, Series

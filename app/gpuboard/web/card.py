@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from gpuagent.definitions import DOUBLE, SINGLE
-from gpuagent.report import format_rate
+from gpuagent.units import format_rate
 from gpuboard.http.auth import CurrentLab, reader
 from gpuboard.tasks import TRAINING_TASK, Task
 from gpuboard.views.card import CardQuery, CardView, view_card

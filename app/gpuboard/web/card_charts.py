@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import cycle
 
-from gpuagent.report import format_rate
+from gpuagent.units import format_rate
 from gpuboard import text
 from gpuboard.tasks import Task
 from gpuboard.views.curves import Curve

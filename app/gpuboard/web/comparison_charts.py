@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpuagent.definitions import WORKLOADS
-from gpuagent.report import format_si
+from gpuagent.units import format_si
 from gpuboard import text
 from gpuboard.views.comparison import CardComparison, ComparedCard, ComparedTask
 from gpuboard.web.card_charts import rate_bar, size_axis, size_chart, unit_symbol

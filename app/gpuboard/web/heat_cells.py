@@ -7,7 +7,7 @@ from html import escape
 
 from markupsafe import Markup
 
-from gpuagent.report import format_si
+from gpuagent.units import format_si
 from gpuboard import text
 from gpuboard.lab import MachineRecord
 from gpuboard.tasks import Task

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpuagent.report import format_rate
+from gpuagent.units import format_rate
 from gpuboard import text
 from gpuboard.figures import COUNTED
 from gpuboard.lab import Lab

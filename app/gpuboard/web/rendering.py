@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from gpuagent import report
 from gpuagent.definitions import HEADLINE_PRECISIONS, HEADLINE_WORKLOADS, TRANSFERS
+from gpuagent.units import format_rate, format_si
 from gpuboard import text
 from gpuboard.http.auth import cookie_name, public_url
 from gpuboard.tasks import HEADLINE_TASKS, TRAINING_TASK
@@ -135,8 +136,8 @@ templates.filters.update(
     options=_options,
     provenance=provenance,
     percent=text.percent,
-    rate=report.format_rate,
-    si=report.format_si,
+    rate=format_rate,
+    si=format_si,
     size=text.size_text,
     slot=slot_text,
     software=text.software_text,

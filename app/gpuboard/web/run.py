@@ -7,7 +7,8 @@ from uuid import UUID
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from gpuagent.report import Result, format_rate, format_si
+from gpuagent.report import Result
+from gpuagent.units import format_rate, format_si
 from gpuboard import catalog, text
 from gpuboard.errors import Problem
 from gpuboard.http.auth import CurrentLab, CurrentStore, reader

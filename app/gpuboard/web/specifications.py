@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from gpuagent.report import format_rate, format_si
+from gpuagent.units import format_rate, format_si
 from gpuboard import text
 from gpuboard.views.profiles import CardFacts
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import partial
 
 from gpuagent.backends import DeviceArray, UnsupportedError
-from gpuagent.report import format_si
 from gpuagent.timing.context import WorkerContext
 from gpuagent.timing.integrity.comparer import MIXER, LoggedMismatch, open_comparer
 from gpuagent.timing.integrity.diagnosis import MatrixPosition, Mismatch
 from gpuagent.timing.pacing import has_watchdog
+from gpuagent.units import format_si
 from gpuagent.workloads import Case
 
 SIDE = 256
