@@ -110,8 +110,11 @@ def preload_children(*modules: str) -> None:
         from multiprocessing import forkserver
 
         forkserver.set_forkserver_preload(list(modules))
+        # It inherits this, so that Ctrl-C during its imports prints no traceback.
+        on_interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
         with environment(**_SAFE_PATH):
             forkserver.ensure_running()
+        signal.signal(signal.SIGINT, on_interrupt)
         Child.start_method = "forkserver"
 
 
