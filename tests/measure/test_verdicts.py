@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gpuagent.baselines import Model
 from gpuagent.devices import LocalDevice
 from gpuagent.errors import AgentError, Exit
-from gpuagent.report import Baseline, LoadPoint, read_run
+from gpuagent.report import Baseline, Device, LoadPoint, read_run
 from gpuagent.runner import verification
 from gpuagent.runner.baseline_sources import BaselineFile
 from gpuagent.runner.device_run import Assignment
@@ -201,3 +201,9 @@ def test_a_card_is_loaded_through_its_first_backend_that_is_not_excluded(exclude
     card = LocalDevice(card_facts(0), {"cuda": "0", "opencl": "0:0"})
     assignment = Assignment(card, ["cuda", "opencl"], set(excluded))
     assert [each.backends for each in verification._one_backend_each([assignment])] == used
+
+
+def test_the_example_file_is_a_baseline_for_any_h200(request):
+    file = BaselineFile.read(request.config.rootpath / "examples/verify-h200.jsonl", minutes=1)
+    baseline = file.baseline(Device(id="GPU-1", kind="gpu", name="NVIDIA H200", sm_count=132))
+    assert {load.name for load in baseline.loads} == {"arithmetic", "memory", "transfers"}
