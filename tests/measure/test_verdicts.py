@@ -203,7 +203,8 @@ def test_a_card_is_loaded_through_its_first_backend_that_is_not_excluded(exclude
     assert [each.backends for each in verification._one_backend_each([assignment])] == used
 
 
-def test_the_example_file_is_a_baseline_for_any_h200(request):
-    file = BaselineFile.read(request.config.rootpath / "examples/verify-h200.jsonl", minutes=1)
-    baseline = file.baseline(Device(id="GPU-1", kind="gpu", name="NVIDIA H200", sm_count=132))
+@pytest.mark.parametrize("name", ["NVIDIA H100 80GB HBM3", "NVIDIA H200"])
+def test_the_example_file_is_a_baseline_for_any_card_of_its_models(request, name):
+    file = BaselineFile.read(request.config.rootpath / "examples/verify-baseline.jsonl", minutes=1)
+    baseline = file.baseline(Device(id="GPU-1", kind="gpu", name=name, sm_count=132))
     assert {load.name for load in baseline.loads} == {"arithmetic", "memory", "transfers"}
